@@ -35,5 +35,26 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
+        for family in (
+            (
+                "trend",
+                "linking",
+                "equating",
+                "standards",
+                "multilevel",
+                "mixtures",
+                "items",
+                "dependability",
+                "similarity",
+                "direct",
+                "planning",
+                "laboratory",
+            )
+            if name[0] != "_"
+            else ()
+        ):
+            module = importlib.import_module(f"groupscore.api.{family}")
+            if getattr(getattr(module, name, None), "__module__", None) == module.__name__:
+                return getattr(module, name)
         raise AttributeError(f"module 'groupscore' has no attribute '{name}'")
     return getattr(importlib.import_module(_MODULES[name]), name)

@@ -4,23 +4,20 @@ from typing import Annotated
 
 import typer
 
+from groupscore.cli.commands import Commands
 from groupscore.cli.options import (
-    Engine,
-    EngineOption,
-    FormatOption,
+    OpenStudy,
     Out,
-    Overrides,
-    StudyFile,
+    Respond,
     Where,
-    open_study,
     parse_conditions,
-    respond,
+    split_lists,
 )
 
-commands = typer.Typer()
+commands = Commands()
 
 
-@commands.command()
+@commands.add
 def init(
     file: Annotated[str, typer.Argument(help="A student or school file, or a glob in quotes.")],
     out: Out = None,
@@ -38,9 +35,10 @@ def init(
         print(text, end="")
 
 
-@commands.command()
+@commands.add
 def export(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     table: Annotated[
         str,
         typer.Argument(help="students, scores, weights, items, groups, estimates, runs; a wrong name lists all."),
@@ -50,20 +48,15 @@ def export(
     ] = None,
     where: Where = None,
     labels: Annotated[bool, typer.Option("--labels", help="Add <COL>_label beside each column of codes.")] = False,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
 ) -> None:
     """Print a published table, or save it as .csv, .parquet, .xlsx, .sav, .dta, .xpt or .json."""
     from groupscore.api.base import result_of
     from groupscore.cli.output import format_for
     from groupscore.files.writers.choice import FORMATS
 
-    names = [name for each in columns or [] for name in each.split(",") if name.strip()]
-    request, opened = (table, names, parse_conditions(where), labels), open_study(study, engine, overrides)
-    chosen = format_for(form and form.value, out)
+    request, out = (table, split_lists(columns), parse_conditions(where), labels), respond.out
+    chosen = format_for(respond.form and respond.form.value, out)
     if out and chosen in FORMATS and out.suffix.lower() == f".{chosen}":
-        result_of(type(opened).export, opened, *request, out=out)
+        result_of(type(study).export, study, *request, out=out)
     else:
-        respond(opened.export, form, out, *request)
+        respond(study.export, *request)

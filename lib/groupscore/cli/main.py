@@ -1,19 +1,38 @@
 """Gathers the commands, and turns expected failures into a message and an exit code."""
 
+import importlib
+import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
 import typer
 
-from groupscore.cli import estimates, files, regression, runs, samples, stages
+from groupscore.cli.commands import spread
 from groupscore.cli.logs import log, logging_to_standard_error
 from groupscore.common.errors import GroupscoreError
 from groupscore.common.version import VERSION
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _module in (stages, estimates, regression, samples, files, runs):
-    app.add_typer(_module.commands)
+_FAMILIES = (
+    *("stages", "estimates", "regression", "samples", "files", "runs"),
+    *("trend", "linking", "equating", "standards", "direct", "multilevel", "mixtures"),
+    *("items", "dependability", "similarity", "planning", "laboratory"),
+)
+
+
+def _application(wanted: str) -> typer.Typer:
+    """With the wanted command alone if there is one: building them all would slow every start."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(_options)
+    commands: dict[str, Callable[..., None]] = {}
+    for family in _FAMILIES:
+        commands |= importlib.import_module(f"groupscore.cli.{family}").commands
+        if wanted in commands:
+            commands = {wanted: commands[wanted]}
+            break
+    for name, command in commands.items():
+        app.command(name)(spread(command))
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -22,7 +41,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -31,9 +49,10 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Results go to standard output; progress, notes and errors to standard error."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
     with logging_to_standard_error():
         try:
-            app(args=arguments, prog_name="groupscore")
+            _application(words[0] if words else "")(args=words, prog_name="groupscore")
         except SystemExit as stop:
             # Databricks and notebooks take any SystemExit for a failure.
             if stop.code:

@@ -1,19 +1,17 @@
 """Options that several commands share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from groupscore.cli.commands import BuiltBy
 from groupscore.cli.logs import LogFormat, choose_format
+from groupscore.cli.without_pandas import hide_pandas
 from groupscore.common.errors import InputError
-
-if TYPE_CHECKING:
-    from groupscore.api.study import Study
 
 
 class Engine(StrEnum):
@@ -43,13 +41,22 @@ Where = Annotated[
     list[str] | None, typer.Option("--where", metavar="COL=V1,V2", help="Keep these students; may be repeated.")
 ]
 Pool = Annotated[str | None, typer.Option("--pool", help="Across countries: total, average or senate.")]
+Variance = Annotated[str, typer.Option(help="replicate (as the design says) or taylor.")]
+Details = Annotated[bool, typer.Option("--details", help="Add the parts of the variance.")]
+DesignEffects = Annotated[bool, typer.Option("--design-effects", help="Add the design effect, deff.")]
 
 
-def open_study(path: Path, engine: Engine, overrides: list[str] | None) -> Study:
+def open_study(study: StudyFile, engine: EngineOption = Engine.local, overrides: Overrides = None) -> Any:
     from groupscore.api.study import Study
     from groupscore.study.loading import parse_overrides
 
-    return Study.load(path, parse_overrides(overrides or []), engine=engine.value)
+    return Study.load(study, parse_overrides(overrides or []), engine=engine.value)
+
+
+def _open_quickly(study: StudyFile, engine: EngineOption = Engine.local, overrides: Overrides = None) -> Any:
+    if engine == Engine.local:
+        hide_pandas()
+    return open_study(study, engine, overrides)
 
 
 def parse_conditions(conditions: list[str] | None, option: str = "--where") -> dict[str, list[str]]:
@@ -63,10 +70,40 @@ def parse_conditions(conditions: list[str] | None, option: str = "--where") -> d
     return parsed
 
 
-def respond(call: Callable[..., Any], form: Format | None, out: Path | None, *arguments: Any, **options: Any) -> None:
-    """Make a call of the API, which may be a study's method, and print or save its result."""
-    from groupscore.api.base import result_of
-    from groupscore.cli.output import emit
+def split_lists(texts: list[str] | None) -> list[str]:
+    """The values of an option that may be repeated, each time with several values between commas."""
+    return [part for text in texts or [] for part in text.split(",") if part.strip()]
 
-    owner = [call.__self__] if hasattr(call, "__self__") else []
-    emit(result_of(call, *owner, *arguments, **options), form and form.value, out)
+
+def _selection(by: By = None, where: Where = None, pool: Pool = None) -> dict[str, Any]:
+    return {"by": by or [], "where": parse_conditions(where), "pool": pool}
+
+
+def _table(by: By = None, where: Where = None, pool: Pool = None, variance: Variance = "replicate") -> dict[str, Any]:
+    return _selection(by, where, pool) | {"variance": variance}
+
+
+@dataclass(frozen=True)
+class Responder:
+    form: FormatOption = None
+    out: Out = None
+
+    def __call__(self, call: Callable[..., Any], /, *arguments: Any, **options: Any) -> None:
+        """Make a call of the API, which may be a study's method, and print or save its result."""
+        from groupscore.api.base import result_of
+        from groupscore.cli.output import emit
+
+        owner = [call.__self__] if hasattr(call, "__self__") else []
+        emit(result_of(call, *owner, *arguments, **options), self.form and self.form.value, self.out)
+
+
+OpenStudy = Annotated[Any, BuiltBy(open_study)]
+"""The `Study`, from STUDY, --engine and --set."""
+QuickStudy = Annotated[Any, BuiltBy(_open_quickly)]
+"""The same for a command that never needs pandas."""
+Respond = Annotated[Responder, BuiltBy(Responder)]
+"""Prints or saves a call's result, by --format and --out."""
+Selection = Annotated[dict[str, Any], BuiltBy(_selection)]
+"""--by, --where and --pool, as the API takes them."""
+TableOptions = Annotated[dict[str, Any], BuiltBy(_table)]
+"""A `Selection` and --variance."""

@@ -5,81 +5,62 @@ from typing import Annotated
 
 import typer
 
+from groupscore.cli.commands import Commands
 from groupscore.cli.options import (
-    Engine,
-    EngineOption,
-    FormatOption,
     LogOption,
-    Out,
-    Overrides,
-    StudyFile,
-    open_study,
+    OpenStudy,
+    Respond,
     parse_conditions,
-    respond,
 )
 
-commands = typer.Typer()
+commands = Commands()
 
 
-@commands.command()
-def runs(
-    study: StudyFile,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
-) -> None:
+@commands.add
+def runs(study: OpenStudy, respond: Respond) -> None:
     """List the runs. Any reading command reads one of them with --set run=ID."""
-    respond(open_study(study, engine, overrides).runs, form, out)
+    respond(study.runs)
 
 
-@commands.command()
+@commands.add
 def diff(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     before: Annotated[str | None, typer.Option(metavar="RUN", help="Default: the one published before.")] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Default: the current run.")] = None,
     inputs: Annotated[bool, typer.Option("--inputs", help="List the files and settings that differ instead.")] = False,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
 ) -> None:
     """Show how the estimates moved between two runs."""
-    respond(open_study(study, engine, overrides).diff, form, out, before, after, inputs=inputs)
+    respond(study.diff, before, after, inputs=inputs)
 
 
-@commands.command()
+@commands.add
 def rollback(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     to: Annotated[str | None, typer.Option(metavar="RUN", help="Default: the one before the current run.")] = None,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
     log: LogOption = None,
 ) -> None:
     """Publish an earlier run again."""
-    respond(open_study(study, engine, overrides).rollback, form, out, to)
+    respond(study.rollback, to)
 
 
-@commands.command()
+@commands.add
 def prune(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     keep: Annotated[int, typer.Option(help="How many published runs to keep.")],
     now: Annotated[bool, typer.Option("--now", help="Delete the files at once and not after a week.")] = False,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
     log: LogOption = None,
 ) -> None:
     """Remove old runs, and what killed runs left behind."""
-    respond(open_study(study, engine, overrides).prune, form, out, keep, now=now)
+    respond(study.prune, keep, now=now)
 
 
-@commands.command()
+@commands.add
 def erase(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     ids: Annotated[list[str] | None, typer.Option("--id", help="A student's id; may be repeated.")] = None,
     ids_from: Annotated[
         Path | None,
@@ -88,13 +69,9 @@ def erase(
     where: Annotated[
         list[str] | None, typer.Option(metavar="COL=V1,V2", help="The jurisdiction, where several share ids.")
     ] = None,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
     log: LogOption = None,
 ) -> None:
     """Erase students from every run for good, and keep them out of later ones."""
     lines = ids_from.read_text(encoding="utf-8-sig", errors="replace").splitlines() if ids_from else []
     names = [*(ids or []), *filter(str.strip, lines)]
-    respond(open_study(study, engine, overrides).erase, form, out, names, where=parse_conditions(where))
+    respond(study.erase, names, where=parse_conditions(where))

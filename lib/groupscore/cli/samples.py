@@ -4,40 +4,32 @@ from typing import Annotated
 
 import typer
 
+from groupscore.cli.commands import Commands
 from groupscore.cli.options import (
-    By,
-    Engine,
-    EngineOption,
-    FormatOption,
-    Out,
-    Overrides,
-    Pool,
-    StudyFile,
-    Where,
-    open_study,
+    OpenStudy,
+    Respond,
+    Selection,
     parse_conditions,
-    respond,
 )
 
-commands = typer.Typer()
+commands = Commands()
 
 
-@commands.command()
+@commands.add
 def weighting(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
     by_jurisdiction: Annotated[bool, typer.Option("--by-jurisdiction", help="A row for each of them.")] = False,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
 ) -> None:
     """What each weighting step did."""
-    respond(open_study(study, engine, overrides).weighting, form, out, by_jurisdiction)
+    respond(study.weighting, by_jurisdiction)
 
 
-@commands.command("full-population")
+@commands.add
 def full_population(
-    study: StudyFile,
+    study: OpenStudy,
+    respond: Respond,
+    selection: Selection,
     score: Annotated[str, typer.Option(help="A subscale, the composite, an entry of `scores` or a numeric variable.")],
     method: Annotated[str, typer.Option(help="regression or bedian.")] = "regression",
     predictor: Annotated[
@@ -48,23 +40,10 @@ def full_population(
     ] = None,
     statistic: Annotated[str | None, typer.Option(help="As in estimate; the mean by default.")] = None,
     at: Annotated[str | None, typer.Option(metavar="10,50", help="The percentiles.")] = None,
-    by: By = None,
-    where: Where = None,
-    pool: Pool = None,
     details: Annotated[bool, typer.Option("--details", help="Add the parts of the variance.")] = False,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
 ) -> None:
     """Estimates that count the excluded students in."""
     model = {"predictors": predictor or [], "donors": parse_conditions(donors, "--donors"), "details": details}
-    table = {
-        "statistic": statistic,
-        "at": at and at.split(","),
-        "by": by,
-        "where": parse_conditions(where),
-        "pool": pool,
-    }
+    table = {"statistic": statistic, "at": at and at.split(",")} | selection
     given = {key: value for key, value in table.items() if value}
-    respond(open_study(study, engine, overrides).full_population, form, out, score, method, **model, **given)
+    respond(study.full_population, score, method, **model, **given)

@@ -5,19 +5,16 @@ from typing import Annotated
 
 import typer
 
+from groupscore.cli.commands import Commands
 from groupscore.cli.options import (
     Engine,
     EngineOption,
-    FormatOption,
     LogOption,
-    Out,
-    Overrides,
-    StudyFile,
-    open_study,
-    respond,
+    OpenStudy,
+    Respond,
 )
 
-commands = typer.Typer()
+commands = Commands()
 
 _STAGES = {
     "run": "Run the stages whose inputs changed, and publish.",
@@ -27,45 +24,37 @@ _STAGES = {
 }
 
 
-@commands.command()
+@commands.add
 def demo(
+    respond: Respond,
     folder: Annotated[Path, typer.Argument(help="Where to put the study.")] = Path("demo"),
     seed: int = 1,
     engine: EngineOption = Engine.local,
-    form: FormatOption = None,
-    out: Out = None,
 ) -> None:
     """Simulate a study, run it, and show its results beside the truth."""
     from groupscore.api.demo import demo
 
-    respond(demo, form, out, folder, seed=seed, engine=engine.value)
+    respond(demo, folder, seed=seed, engine=engine.value)
 
 
 def _add_stage(name: str, summary: str) -> None:
-    @commands.command(name, help=summary)
     def stage(
-        study: StudyFile,
+        study: OpenStudy,
+        respond: Respond,
         force: Annotated[bool, typer.Option("--force", help="Repeat it even if nothing changed.")] = False,
-        engine: EngineOption = Engine.local,
-        overrides: Overrides = None,
-        form: FormatOption = None,
-        out: Out = None,
         log: LogOption = None,
     ) -> None:
-        respond(getattr(open_study(study, engine, overrides), name), form, out, force=force)
+        respond(getattr(study, name), force=force)
+
+    stage.__name__, stage.__doc__ = name, summary
+    commands.add(stage)
 
 
 for _name, _summary in _STAGES.items():
     _add_stage(_name, _summary)
 
 
-@commands.command()
-def show(
-    study: StudyFile,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
-    form: FormatOption = None,
-    out: Out = None,
-) -> None:
+@commands.add
+def show(study: OpenStudy, respond: Respond) -> None:
     """Print every setting, after the preset and --set."""
-    respond(open_study(study, engine, overrides).show, form, out)
+    respond(study.show)

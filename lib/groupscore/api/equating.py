@@ -1,0 +1,1 @@
+"""Calls for score equating."""

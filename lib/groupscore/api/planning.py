@@ -1,0 +1,1 @@
+"""Calls for designing an assessment."""

@@ -1,0 +1,5 @@
+"""Commands for generalizability, composites, decisions and raters."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

@@ -1,0 +1,5 @@
+"""Commands for direct and joint estimation."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

@@ -1,0 +1,5 @@
+"""Commands for score equating."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

@@ -1,0 +1,5 @@
+"""Commands for simulation studies."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

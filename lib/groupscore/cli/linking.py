@@ -1,0 +1,5 @@
+"""Commands for scale linking and vertical scales."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

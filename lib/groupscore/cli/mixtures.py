@@ -1,0 +1,5 @@
+"""Commands for mixture and multidimensional models."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

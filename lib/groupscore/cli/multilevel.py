@@ -1,0 +1,5 @@
+"""Commands for multilevel models."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

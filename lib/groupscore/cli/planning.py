@@ -1,0 +1,5 @@
+"""Commands for designing an assessment."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

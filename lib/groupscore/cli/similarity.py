@@ -1,0 +1,5 @@
+"""Commands for answer similarity."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

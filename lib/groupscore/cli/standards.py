@@ -1,0 +1,5 @@
+"""Commands for standards and their mapping."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

@@ -1,0 +1,5 @@
+"""Commands for trend across cycles."""
+
+from groupscore.cli.commands import Commands
+
+commands = Commands()

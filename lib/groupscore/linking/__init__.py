@@ -1,0 +1,1 @@
+"""Equating, scale linking, vertical scales and standards."""

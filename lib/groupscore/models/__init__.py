@@ -1,0 +1,1 @@
+"""Models of the item responses beyond the main job's."""

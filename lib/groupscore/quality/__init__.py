@@ -1,0 +1,1 @@
+"""Reliability, generalizability, fit, DIF and answer similarity."""
