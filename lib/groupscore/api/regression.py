@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from groupscore.api.base import StudyBase, returns_frame
+from groupscore.api.base import returns_frame
+from groupscore.api.direct import Direct
+from groupscore.api.mixtures import Mixtures
+from groupscore.api.multilevel import Multilevel
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
     from groupscore.stages.regression.request import Request
 
 
-class Regression(StudyBase):
+class Regression(Direct, Multilevel, Mixtures):
     """Every method takes the `options` by, where and pool, as `estimate` does, and variance: replicate or taylor."""
 
     @returns_frame
@@ -39,7 +42,15 @@ class Regression(StudyBase):
         from groupscore.stages.regression.regress import regress
         from groupscore.stages.regression.request import Family
 
-        chosen = {"method": method, "family": family, "quantile": quantile, "penalty": penalty}
+        chosen = {"family": family, "quantile": quantile, "penalty": penalty}
+        extras = chosen | {"details": details, "design_effects": design_effects}
+        given = options | {name: value for name, value in extras.items() if value is not None and value is not False}
+        if "|" in formula:
+            return self._regress_multilevel(formula, method, given)
+        if "distribution" in options:
+            return self._regress_mixture(formula, method, given)
+        if method != "pv":
+            return self._regress_direct(formula, method, given)
         kind = validated(Family, chosen, "regress")
         return regress(*self._regression("regress", formula, options), kind, details, design_effects)
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from groupscore.api.dependability import Dependability
-from groupscore.api.direct import Direct
 from groupscore.api.estimates import Estimates
 from groupscore.api.files import Files
 from groupscore.api.items import ItemAnalysis
 from groupscore.api.linking import Linking
-from groupscore.api.mixtures import Mixtures
-from groupscore.api.multilevel import Multilevel
 from groupscore.api.regression import Regression
 from groupscore.api.runs import Runs
 from groupscore.api.samples import Samples
@@ -29,12 +26,9 @@ class Study(
     Trend,
     Linking,
     Standards,
-    Multilevel,
-    Mixtures,
     ItemAnalysis,
     Dependability,
     Similarity,
-    Direct,
 ):
     """A study file and its lake. Every command is a method here, and returns a pandas DataFrame.
 

@@ -5,6 +5,9 @@ from typing import Annotated
 import typer
 
 from groupscore.cli.commands import Commands
+from groupscore.cli.direct import DirectOptions
+from groupscore.cli.mixtures import MixtureOptions
+from groupscore.cli.multilevel import MultilevelOptions
 from groupscore.cli.options import (
     DesignEffects,
     Details,
@@ -32,7 +35,10 @@ def regress(
     respond: Respond,
     table: TableOptions,
     formula: Formula,
-    method: Annotated[str, typer.Option(help="pv: on the plausible values.")] = "pv",
+    direct: DirectOptions,
+    multilevel: MultilevelOptions,
+    mixture: MixtureOptions,
+    method: Annotated[str, typer.Option(help="pv: on the plausible values; direct or joint: on the responses.")] = "pv",
     family: Family = None,
     quantile: Quantile = None,
     penalty: Penalty = None,
@@ -48,7 +54,7 @@ def regress(
         "details": details,
         "design_effects": design_effects,
     }
-    respond(study.regress, formula, **options)
+    respond(study.regress, formula, **options, **direct, **multilevel, **mixture)
 
 
 @commands.add

@@ -22,7 +22,6 @@ class Request(Section):
 class Family(Section):
     """A `quantile` or a `penalty` implies its family. With neither, a yes-or-no outcome implies logistic."""
 
-    method: Literal["pv", "direct", "joint"] = "pv"
     family: Literal["linear", "logistic", "quantile", "ridge", "huber", "biweight"] | None = None
     quantile: float | None = Field(None, ge=0.001, le=0.999)
     penalty: float | None = Field(None, ge=0, le=1e9)
@@ -33,8 +32,6 @@ class Family(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.method != "pv":
-            raise ValueError(f"method {self.method} is not available yet. Use method pv, on the plausible values.")
         for option, owner in (("quantile", "quantile"), ("penalty", "ridge")):
             if getattr(self, option) is not None and self.name != owner:
                 raise ValueError(f"`{option}` belongs to the {owner} family, not to {self.name}. Leave one out.")
