@@ -37,37 +37,43 @@ class ItemTable:
     @classmethod
     def read(cls, settings: Settings) -> ItemTable:
         records = read_records(settings.items, "items", ("item", "subscale", "model"))
+        table = cls.of_records(records, _held(records, settings), settings.calibration.D)
+        limits.require_within(len(table.subscales), limits.SUBSCALES, "subscales", "Merge some, or split the study.")
+        if taken := set(map(folded, table.subscales)) & {COMPOSITE, *map(folded, settings.scores)}:
+            raise InputError(
+                f"{records[0].file}: the subscale '{min(taken)}' has the name of another score. Rename it."
+            )
+        if settings.calibration.D is None and table.lacks_metric:
+            log.warning(
+                "%s has no D, so slopes are read with D = 1. For NAEP's metric set calibration.D: 1.7.", records[0].file
+            )
+        return table
+
+    @classmethod
+    def of_records(cls, records: list[Record], held: Bools, metric: float | None) -> ItemTable:
+        """`metric` is the D of the items that state none."""
         limits.require_within(len(records), limits.ITEMS, "items", "Split the study.")
         spelling: dict[str, str] = {}
         of_item = [
             spelling.setdefault(folded(each.required("subscale")), each.required("subscale")) for each in records
         ]
-        subscales = list(spelling.values())
-        limits.require_within(len(subscales), limits.SUBSCALES, "subscales", "Merge some, or split the study.")
-        if taken := spelling.keys() & {COMPOSITE, *map(folded, settings.scores)}:
-            raise InputError(
-                f"{records[0].file}: the subscale '{min(taken)}' has the name of another score. Rename it."
-            )
-        models = [_model(record) for record in records]
-        held = _held(records, settings)
-        metric = [_metric(record, model, settings) for record, model in zip(records, models, strict=True)]
-        undeclared = [
-            record.number("D") is None and model not in EQUAL_SLOPES
-            for record, model in zip(records, models, strict=True)
-        ]
-        if settings.calibration.D is None and (held & undeclared).any():
-            log.warning(
-                "%s has no D, so slopes are read with D = 1. For NAEP's metric set calibration.D: 1.7.", records[0].file
-            )
-        names = [record.required("item") for record in records]
+        subscales, models = list(spelling.values()), [_model(record) for record in records]
         return cls(
             records,
-            names,
+            [record.required("item") for record in records],
             models,
             subscales,
             np.array([subscales.index(name) for name in of_item]),
             held,
-            np.array(metric),
+            np.array([_metric(record, model, metric) for record, model in zip(records, models, strict=True)]),
+        )
+
+    @property
+    def lacks_metric(self) -> bool:
+        """Whether some held item has a slope but no D to read it by."""
+        return any(
+            held and record.number("D") is None and model not in EQUAL_SLOPES
+            for record, model, held in zip(self.records, self.models, self.held, strict=True)
         )
 
     def stated_max_score(self, index: int) -> int | None:
@@ -146,19 +152,19 @@ def _held(records: list[Record], settings: Settings) -> Bools:
     return fixed | given
 
 
-def _metric(record: Record, model: str, settings: Settings) -> float:
+def _metric(record: Record, model: str, otherwise: float | None) -> float:
     metric = record.number("D")
     if metric is not None and metric <= 0:
         raise record.error("D", "the scaling constant must be positive, as 1 or 1.7 is.")
-    return metric or (1.0 if model in EQUAL_SLOPES else settings.calibration.D or 1.0)
+    return metric or (1.0 if model in EQUAL_SLOPES else otherwise or 1.0)
 
 
 def _needed(record: Record, column: str) -> float:
     if (value := record.number(column)) is None:
         raise record.error(
             column,
-            f"{record.required('item')} is held but has no {column}. Fill it in, or set calibration.parameters: "
-            "estimate.",
+            f"{record.required('item')} is held but has no {column}. Fill it in, or in a study set "
+            "calibration.parameters: estimate.",
         )
     return value
 

@@ -50,8 +50,8 @@ class Record:
         return InputError(f"{self.file}, column '{column}', row {self.row}: {problem}")
 
 
-def read_records(data: Any, purpose: str, required: tuple[str, ...]) -> list[Record]:
-    """The rows of a file or DataFrame. The first required column names each row, and must not repeat."""
+def read_records(data: Any, purpose: str, required: tuple[str, ...], *, unique: bool = True) -> list[Record]:
+    """The rows of a file or DataFrame. If `unique`, the first required column names each row, and must not repeat."""
     source, table = read_small(data, purpose)
     spelling = {re.sub(r"[\s-]+", "_", folded(column)): column for column in source.columns}
     if len(spelling) < len(source.columns):
@@ -66,9 +66,16 @@ def read_records(data: Any, purpose: str, required: tuple[str, ...]) -> list[Rec
         for number, row in zip(table[ROW].to_pylist(), rows, strict=True)
         if any(row.values())
     ]
+    if not records:
+        raise InputError(f"{source.name} has no rows. Check that the file is complete.")
+    if unique:
+        refuse_repeats(records, required[0])
+    return records
+
+
+def refuse_repeats(records: list[Record], column: str) -> None:
     first_row: dict[str, int] = {}
     for record in records:
-        name = record.required(required[0])
+        name = record.required(column)
         if first_row.setdefault(folded(name), record.row) != record.row:
-            raise record.error(required[0], f"'{name}' is also in row {first_row[folded(name)]}. Remove one of them.")
-    return records
+            raise record.error(column, f"'{name}' is also in row {first_row[folded(name)]}. Remove one of them.")
