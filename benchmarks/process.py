@@ -25,8 +25,8 @@ class Finished:
 
 def run(arguments, cores=1, limit=None):
     """Run to the end, or give None if it is still going after `limit` seconds."""
-    environment = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    environment |= dict.fromkeys(_THREADS, str(cores))
+    environment = {name: value for name, value in os.environ.items() if name not in _UNSET + _THREADS}
+    environment |= dict.fromkeys(_THREADS, "1") if cores == 1 else {}
     chosen = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
     wrapper = ["taskset", "-c", chosen, *(["timeout", str(limit)] if limit else [])]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:

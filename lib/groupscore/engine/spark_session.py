@@ -13,6 +13,8 @@ _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+# Batches are rows of many megabytes, for which the default collector spends longer on its own upkeep.
+_THROUGHPUT = "-XX:+UseParallelGC -XX:+IgnoreUnrecognizedVMOptions -XX:+UseTransparentHugePages"
 
 
 def delta_package() -> str:
@@ -42,11 +44,12 @@ def _one_machine() -> dict[str, str]:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Spark's ports have no authentication, and this machine holds student data.
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    jars = os.environ.get("GROUPSCORE_SPARK_JARS")
+    jars, memory = os.environ.get("GROUPSCORE_SPARK_JARS"), os.environ.get("GROUPSCORE_SPARK_MEMORY", "4g")
     return {
         "spark.master": f"local[{available_cores()}]",
         **({"spark.jars": jars} if jars else {"spark.jars.packages": delta_package()}),
-        "spark.driver.memory": os.environ.get("GROUPSCORE_SPARK_MEMORY", "4g"),
+        "spark.driver.memory": memory,
+        "spark.driver.extraJavaOptions": f"{_THROUGHPUT} -Xms{memory}",
         "spark.driver.host": "127.0.0.1",
         "spark.sql.shuffle.partitions": str(available_cores()),
         "spark.databricks.delta.snapshotPartitions": "1",

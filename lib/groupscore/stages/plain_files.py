@@ -33,7 +33,7 @@ from groupscore.files.readers import on_driver, open_sources
 from groupscore.files.source import Source, find_column, folded, stacked
 from groupscore.files.values import as_text, code_text
 from groupscore.stages.ingest.batch import RawBatch, keys_of
-from groupscore.stages.ingest.cleaning import _refuse_row_of_totals
+from groupscore.stages.ingest.cleaning import refuse_row_of_totals
 from groupscore.stages.ingest.missing import Missing
 from groupscore.stages.ingest.reading import read_through
 
@@ -148,7 +148,7 @@ class _Tidier:
     missing: dict[str, Missing]
 
     def __call__(self, table: pa.Table) -> Iterator[RawBatch]:
-        _refuse_row_of_totals(RawBatch(self.file, table))
+        refuse_row_of_totals(RawBatch(self.file, table))
         cells = {name: table[own] for name, own in self.spelling.items()}
         for name, missing in self.missing.items():
             if (absent := missing.within(cells[name])).any():

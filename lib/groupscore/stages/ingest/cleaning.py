@@ -44,7 +44,7 @@ def _without(cells: pa.Array, missing: Bools) -> pa.Array:
     return pc.if_else(missing, None, cells) if missing.any() else cells
 
 
-def _refuse_row_of_totals(batch: RawBatch) -> None:
+def refuse_row_of_totals(batch: RawBatch) -> None:
     """A spreadsheet's last row of sums would pass for a student with a huge weight."""
     name, cells = batch.table.column_names[0], batch.table.column(0)
     last = cells[-1].as_py()
@@ -72,7 +72,7 @@ class Cleaner:
 
     def __call__(self, raw: pa.Table) -> Iterator[pa.Table]:
         batch = RawBatch(self.columns.file, raw)
-        _refuse_row_of_totals(batch)
+        refuse_row_of_totals(batch)
         kept = reduce(
             np.logical_and, (batch.has_code(*each) for each in self.columns.where.items()), np.ones(len(batch), bool)
         )
