@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _STEEPEST_SLOPE = 40.0
 _NARROWEST_SD = 1e-3
+_FAR = 0.005
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def calibrate(
     }
     fits: dict[int, ScaleFit] = {}
     for passes in range(1, max_passes + 1):
-        tables = {index: (search.scale.log_table(search.nodes), search.nodes) for index, search in searches.items()}
+        tables = {index: (search.log_table(), search.nodes) for index, search in searches.items()}
         sums = blocks.sum(partial(_expectations, tables))
         for index in tables:
             if fit := searches[index].update(sums[index], passes):
@@ -133,9 +134,17 @@ class _Search:
         self._anderson = Anderson()
         self.movement, self.slowest = np.inf, scale.name
 
+    @property
+    def _is_far(self) -> bool:
+        return self.movement > max(_FAR, self._tolerance)
+
+    def log_table(self) -> Floats:
+        """In single precision, which is twice as fast, while later passes will shrink its rounding to nothing."""
+        return self.scale.log_table(self.nodes).astype(np.float32 if self._is_far else float)
+
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
-        scale, sizes = self.scale, sums["sizes"]
+        scale, sizes, rough = self.scale, sums["sizes"], self._is_far
         if passes == 1:
             require_identified(scale, sizes, sums["took"], self._group_names)
         total_weight = scale.split_counts(sums["counts"])[1].sum()
@@ -153,7 +162,7 @@ class _Search:
             leapt = scale.at(np.where(scale.free_in_vector, proposal, scale.vector))
             proposal = replace(leapt, items=admissible(leapt.items, stepped.items, scale.priors)).vector
             self._measure(scale.at(proposal), stepped)
-            if self.movement < self._tolerance and passes > 2:
+            if self.movement < self._tolerance and passes > 2 and not rough:
                 return ScaleFit(scale, self.nodes, counts, log_likelihood, sizes, factor, passes)
         self.scale = scale.at(proposal)
         self._check_finite()

@@ -91,7 +91,7 @@ def _block(examinees: Examinees, students: slice, items: int, categories: int, g
 
         cells = place[np.r_[responses.outcome, group_rows]], np.r_[responses.student, student]
         sparse = csc_array((np.r_[responses.credit, np.ones(count, np.float32)], cells), shape=(len(rows), count))
-        return FormBlock(rows, sparse, weight, rows[:0], np.zeros((0, len(rows))))
+        return FormBlock(rows, sparse, weight, rows[:0], np.zeros((0, len(rows)), np.float32))
     indicators = np.zeros((len(rows), count), np.float32)
     indicators.reshape(-1)[(place * count).take(responses.outcome) + responses.student] = responses.credit
     indicators[place[group_rows], student] = 1
@@ -111,19 +111,24 @@ def relative_density(log_density: Floats) -> tuple[Floats, Floats]:
 
 
 def expected_counts(blocks: list[FormBlock], log_table: Floats, nodes: Floats) -> Sums:
-    """Weighted posterior counts with the axes of `log_table` (row, node), and the log-likelihood."""
-    counts = np.zeros_like(log_table)
+    """Weighted posterior counts with the axes of `log_table` (row, node), and the log-likelihood.
+
+    The products are taken in the table's own precision, and the sums in double precision.
+    """
+    counts, kind = np.zeros(log_table.shape), log_table.dtype
     log_likelihood = precision = 0.0
-    powers = nodes ** np.arange(3)[:, None]
+    powers = (nodes ** np.arange(3)[:, None]).astype(kind)
     # A posterior narrower than the grid shows as a variance near 0; the floor makes the grid refine gradually.
     variance_floor = (nodes[1] - nodes[0]) ** 2 / 16
     for block in blocks:
-        indicators = block.indicators.astype(float)
+        indicators = block.indicators.astype(kind, copy=False)
         table = log_table[block.rows] + block.complement.T @ log_table[block.implied]
         density, peak = relative_density(table.T @ indicators)
-        mass, first, second = powers @ density
-        density *= block.weight / mass
-        found = indicators @ density.T
+        mass, first, second = (powers @ density).astype(float, copy=False)
+        # Weights of any size would take single precision out of its range.
+        heaviest = block.weight.max()
+        density *= (block.weight / heaviest / mass).astype(kind, copy=False)
+        found = (indicators @ density.T).astype(float, copy=False) * heaviest
         counts[block.rows] += found
         counts[block.implied] += np.maximum(block.complement @ found, 0)
         log_likelihood += block.weight @ (peak + np.log(mass))
