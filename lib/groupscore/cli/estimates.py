@@ -8,7 +8,7 @@ from groupscore.cli.commands import BuiltBy, Commands
 from groupscore.cli.options import (
     DesignEffects,
     Details,
-    QuickStudy,
+    OpenStudy,
     Respond,
     Score,
     TableOptions,
@@ -45,7 +45,7 @@ Measure = Annotated[dict[str, Any], BuiltBy(_measure)]
 
 @commands.add
 def estimate(
-    study: QuickStudy,
+    study: OpenStudy,
     respond: Respond,
     table: TableOptions,
     measure: Measure,
@@ -59,7 +59,7 @@ def estimate(
 
 @commands.add
 def gap(
-    study: QuickStudy,
+    study: OpenStudy,
     respond: Respond,
     table: TableOptions,
     measure: Measure,
@@ -76,7 +76,7 @@ def gap(
 
 @commands.add
 def compare(
-    study: QuickStudy,
+    study: OpenStudy,
     respond: Respond,
     table: TableOptions,
     measure: Measure,
@@ -90,7 +90,7 @@ def compare(
 
 @commands.add
 def partition(
-    study: QuickStudy,
+    study: OpenStudy,
     respond: Respond,
     table: TableOptions,
     a: GroupA,

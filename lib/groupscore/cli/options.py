@@ -10,7 +10,7 @@ import typer
 
 from groupscore.cli.commands import BuiltBy
 from groupscore.cli.logs import LogFormat, choose_format
-from groupscore.cli.without_pandas import hide_pandas
+from groupscore.cli.without_pandas import put_off_pandas
 from groupscore.common.errors import InputError
 
 
@@ -53,12 +53,6 @@ def open_study(study: StudyFile, engine: EngineOption = Engine.local, overrides:
     return Study.load(study, parse_overrides(overrides or []), engine=engine.value)
 
 
-def _open_quickly(study: StudyFile, engine: EngineOption = Engine.local, overrides: Overrides = None) -> Any:
-    if engine == Engine.local:
-        hide_pandas()
-    return open_study(study, engine, overrides)
-
-
 def parse_conditions(conditions: list[str] | None, option: str = "--where") -> dict[str, list[str]]:
     """`COL=V1,V2` texts as a mapping."""
     parsed: dict[str, list[str]] = {}
@@ -93,14 +87,13 @@ class Responder:
         from groupscore.api.base import result_of
         from groupscore.cli.output import emit
 
+        put_off_pandas()
         owner = [call.__self__] if hasattr(call, "__self__") else []
         emit(result_of(call, *owner, *arguments, **options), self.form and self.form.value, self.out)
 
 
 OpenStudy = Annotated[Any, BuiltBy(open_study)]
 """The `Study`, from STUDY, --engine and --set."""
-QuickStudy = Annotated[Any, BuiltBy(_open_quickly)]
-"""The same for a command that never needs pandas."""
 Respond = Annotated[Responder, BuiltBy(Responder)]
 """Prints or saves a call's result, by --format and --out."""
 Selection = Annotated[dict[str, Any], BuiltBy(_selection)]

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _STEEPEST_SLOPE = 40.0
 _NARROWEST_SD = 1e-3
-_FAR = 0.005
+_FAR = 0.01
 
 
 @dataclass(frozen=True)
@@ -97,22 +97,23 @@ def on_scale(examinees: Examinees, chosen: Bools, categories: int) -> Examinees:
 
 @dataclass(frozen=True)
 class _Prepared:
-    """One scale's part of a batch, with its groups' sizes and the items that each group took."""
+    """One scale's part of a batch, with its groups' sizes and how many of each took each item."""
 
     blocks: list[FormBlock]
     sizes: Ints
-    took: Bools
+    took: Floats
 
 
 def _prepare(scale_of_item: Ints, categories: int, groups: int, examinees: Examinees) -> list[_Prepared]:
     by_scale = []
     for index in range(scale_of_item.max() + 1):
         chosen = scale_of_item == index
-        patterns, students, _ = distinct_patterns(on_scale(examinees, chosen, categories))
-        took = np.ones((groups, int(chosen.sum())), bool)
+        patterns, students, pattern = distinct_patterns(on_scale(examinees, chosen, categories))
+        took = np.full((groups, int(chosen.sum())), float(len(students)))
         if groups > 1:
-            took[:] = False
-            took[patterns.group[patterns.responses.student], patterns.responses.outcome // categories] = True
+            responses, student = patterns.responses, patterns.responses.student
+            cell = patterns.group[student] * took.shape[1] + responses.outcome // categories
+            took = np.bincount(cell, np.bincount(pattern)[student] * responses.credit, took.size).reshape(took.shape)
         blocks = list(form_blocks(patterns, took.shape[1], categories, groups))
         by_scale.append(_Prepared(blocks, np.bincount(examinees.group[students], minlength=groups), took))
     return by_scale
@@ -146,7 +147,7 @@ class _Search:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
         scale, sizes, rough = self.scale, sums["sizes"], self._is_far
         if passes == 1:
-            require_identified(scale, sizes, sums["took"], self._group_names)
+            require_identified(scale, sizes, sums["took"] > 0, self._group_names)
         total_weight = scale.split_counts(sums["counts"])[1].sum()
         factor = sizes.sum() / total_weight
         counts, log_likelihood = sums["counts"] * factor, sums["log_likelihood"] * factor

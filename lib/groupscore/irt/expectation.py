@@ -62,7 +62,8 @@ def distinct_patterns(examinees: Examinees) -> tuple[Examinees, Ints, Ints]:
     standing, place = standing[order], np.empty_like(order)
     place[order] = np.arange(len(order))
     weight = np.bincount(place[pattern], examinees.weight[students], len(standing))
-    merged = Examinees(responses.take(standing), weight, examinees.group[standing], examinees.form[standing], standing)
+    responses = responses if np.array_equal(standing, np.arange(len(responses))) else responses.take(standing)
+    merged = Examinees(responses, weight, examinees.group[standing], examinees.form[standing], standing)
     return merged, students, place[pattern]
 
 

@@ -25,7 +25,7 @@ class Responses:
     @classmethod
     def from_scores(cls, offsets: Ints, item: Ints, score: Floats, categories: int) -> Responses:
         """From each student's items and scores; NaN scores are left out."""
-        whole = np.nan_to_num(score).astype(np.int32)
+        whole = np.fmax(score, 0).astype(np.int32)
         outcome = item.astype(np.int32) * categories + whole
         if np.array_equal(whole, score):
             return cls(offsets, outcome, np.ones(len(outcome), np.float32))

@@ -144,6 +144,8 @@ def _examinees(unpack: Unpacker, cells: Cells, groups: Ints, table: pa.Table) ->
     forms: Any = whole(table["items"]).fill_null(b"").dictionary_encode()
     # Sorted by their item lists, forms that share their first blocks lie side by side.
     form = values_of(pc.rank(forms.dictionary))[values_of(forms.indices)]
+    order = np.argsort(form, kind="stable")
+    table, form = table.take(order), form[order]
     cluster = values_of(table["school" if "school" in table.column_names else "key"])
     return Examinees(
         unpack(table), values_of(table["weight"]), np.searchsorted(groups, cells.numbers(table)), form, cluster
