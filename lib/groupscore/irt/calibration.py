@@ -74,7 +74,7 @@ def calibrate(
     }
     fits: dict[int, ScaleFit] = {}
     for passes in range(1, max_passes + 1):
-        tables = {index: (search.log_table(), search.nodes) for index, search in searches.items()}
+        tables = {index: search.table() for index, search in searches.items()}
         sums = blocks.sum(partial(_expectations, tables))
         for index in tables:
             if fit := searches[index].update(sums[index], passes):
@@ -119,7 +119,7 @@ def _prepare(scale_of_item: Ints, categories: int, groups: int, examinees: Exami
     return by_scale
 
 
-def _expectations(tables: dict[int, tuple[Floats, Floats]], batch: list[_Prepared]) -> Sums:
+def _expectations(tables: dict[int, tuple[Floats, Floats, bool]], batch: list[_Prepared]) -> Sums:
     return {
         index: {**expected_counts(batch[index].blocks, *table), "sizes": batch[index].sizes, "took": batch[index].took}
         for index, table in tables.items()
@@ -139,9 +139,9 @@ class _Search:
     def _is_far(self) -> bool:
         return self.movement > max(_FAR, self._tolerance)
 
-    def log_table(self) -> Floats:
-        """In single precision, which is twice as fast, while later passes will shrink its rounding to nothing."""
-        return self.scale.log_table(self.nodes).astype(np.float32 if self._is_far else float)
+    def table(self) -> tuple[Floats, Floats, bool]:
+        """What the next E-step needs. It may be rough while later passes will shrink its rounding to nothing."""
+        return self.scale.log_table(self.nodes), self.nodes, self._is_far
 
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""

@@ -14,6 +14,7 @@ from groupscore.irt.responses import Responses
 
 _SMALLEST_BLOCK, _LARGEST_BLOCK = 256, 1536
 _SHORT_TEST = 14
+_LARGE_BATCH = 20_000
 _SPARSE_BELOW = 0.06
 _NEGLIGIBLE_LOG = -60.0
 
@@ -111,12 +112,13 @@ def relative_density(log_density: Floats) -> tuple[Floats, Floats]:
     return np.exp(np.maximum(log_density, _NEGLIGIBLE_LOG, out=log_density), out=log_density), peak
 
 
-def expected_counts(blocks: list[FormBlock], log_table: Floats, nodes: Floats) -> Sums:
+def expected_counts(blocks: list[FormBlock], log_table: Floats, nodes: Floats, rough: bool = False) -> Sums:
     """Weighted posterior counts with the axes of `log_table` (row, node), and the log-likelihood.
 
-    The products are taken in the table's own precision, and the sums in double precision.
+    With `rough`, a large batch takes its products in single precision, which is twice as fast.
     """
-    counts, kind = np.zeros(log_table.shape), log_table.dtype
+    kind = np.float32 if rough and sum(len(block.weight) for block in blocks) > _LARGE_BATCH else np.float64
+    counts, log_table = np.zeros_like(log_table), log_table.astype(kind)
     log_likelihood = precision = 0.0
     powers = (nodes ** np.arange(3)[:, None]).astype(kind)
     # A posterior narrower than the grid shows as a variance near 0; the floor makes the grid refine gradually.
