@@ -1,11 +1,12 @@
 """The process in which a Python call is timed."""
 
 import json
-import resource
+import re
 import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import groupscore
 
@@ -19,5 +20,6 @@ for _ in range(request["repeats"]):
     study = groupscore.Study.load(request["study"], request["overrides"], engine=request["engine"])
     result = getattr(study, request["method"])(*request["arguments"], **request["options"])
     times.append(time.perf_counter() - start)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+# getrusage would count the parent's memory at the fork.
+peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 print(json.dumps({"seconds": statistics.median(times), "peak_mb": peak, "result": result.to_dict("list")}, default=str))

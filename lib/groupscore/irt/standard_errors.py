@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse import csr_array, vstack
 
 from groupscore.common import limits
-from groupscore.common.arrays import Floats, Ints, slices
+from groupscore.common.arrays import Bools, Floats, Ints, slices
 from groupscore.common.batches import Batches, Largest, Sums
 from groupscore.irt.calibration import ScaleFit, on_scale
 from groupscore.irt.expectation import Examinees, distinct_patterns, relative_density
@@ -25,6 +26,7 @@ from groupscore.irt.scale import Scale
 _LEAST_CHUNK, _CHUNK_ELEMENTS = 64, 1_500_000
 _SCATTERED = 8
 _DIFFERENCE = 1e-5
+_FLAT = 1e-7
 
 
 @dataclass(frozen=True)
@@ -184,23 +186,46 @@ def _complete_information(fit: ScaleFit) -> tuple[Floats, Floats]:
     return complete[:size, :size], prior[:size, :size]
 
 
+def _inverse(information: Floats) -> tuple[Floats, Bools]:
+    """The inverse within the directions that the data identify, and the parameters that lean on the others."""
+    factor, failed = lapack.dpotrf(information, lower=True) if len(information) else (None, True)
+    if not failed:
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        # The trace bounds the largest eigenvalue, which spares a decomposition that costs ten times as much.
+        if np.trace(lower) < 1 / _FLAT:
+            return lower + np.tril(lower, -1).T, np.zeros(len(lower), bool)
+    values, vectors = np.linalg.eigh(information)
+    flat = values < _FLAT
+    return (vectors[:, ~flat] / values[~flat]) @ vectors[:, ~flat].T, (vectors[:, flat] ** 2).sum(axis=1) > 1e-3
+
+
 def _errors(fit: ScaleFit, sums: Sums) -> ScaleErrors:
     scale, free = fit.scale, fit.scale.free_in_vector
-    complete, prior = _complete_information(fit)
-    units = np.sqrt(np.abs(np.diag(complete + prior))) + 1e-12
-    values, vectors = np.linalg.eigh((complete + prior - fit.weight_factor * sums["missing"]) / np.outer(units, units))
-    flat = values < 1e-7
-    covariance = (vectors[:, ~flat] / values[~flat]) @ vectors[:, ~flat].T / np.outer(units, units)
-    clusters = sums["clusters"]
+    information, prior = _complete_information(fit)
+    information += prior
+    units = np.sqrt(np.abs(np.diag(information))) + 1e-12
+    information -= fit.weight_factor * sums["missing"]
+    information /= np.outer(units, units)
+    inverse, unidentified = _inverse(information)
+    inverse /= np.outer(units, units)
+    del information
+    clusters, spread = sums["clusters"], None
     unequal_weights = sums["heaviest"].value * fit.weight_factor > 1 + 1e-9
     if unequal_weights or clusters < fit.group_sizes.sum():
         small_sample = clusters / (clusters - 1) if clusters > 1 else np.nan
-        covariance = covariance @ (sums["outer"] * fit.weight_factor**2 * small_sample + prior) @ covariance
-    unidentified = (vectors[:, flat] ** 2).sum(axis=1) > 1e-3
-    covariance[unidentified, unidentified] = np.nan
-    covariance = np.pad(covariance, (0, 1))
+        spread = inverse @ (sums["outer"] * fit.weight_factor**2 * small_sample + prior)
     column = np.where(free, np.cumsum(free) - 1, -1)
-    entry = column[: scale.items.values.size].reshape(scale.items.values.shape)
-    group_variances = np.where(free, np.diag(covariance)[column], np.nan)[scale.items.values.size :]
+
+    def covariance(entries: Ints) -> Floats:
+        """Of a few entries of the vector. The whole sandwich is never needed."""
+        own, block = np.flatnonzero(entries >= 0), np.zeros((len(entries), len(entries)))
+        rows = entries[own]
+        block[np.ix_(own, own)] = inverse[np.ix_(rows, rows)] if spread is None else spread[rows] @ inverse[rows].T
+        block[own[unidentified[rows]], own[unidentified[rows]]] = np.nan
+        return block
+
+    of_items, of_groups = np.split(column, [scale.items.values.size])
+    group_variances = np.where(of_groups >= 0, np.diag(covariance(of_groups)), np.nan)
     mean_se, log_sd_se = np.sqrt(group_variances).reshape(2, -1)
-    return ScaleErrors(covariance[entry[:, :, None], entry[:, None, :]], mean_se, log_sd_se * scale.sds)
+    item_covariance = np.array([covariance(entries) for entries in of_items.reshape(scale.items.values.shape)])
+    return ScaleErrors(item_covariance, mean_se, log_sd_se * scale.sds)
