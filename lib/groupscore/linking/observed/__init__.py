@@ -1,0 +1,1 @@
+"""Observed-score equating: from tables of score counts to a conversion and its error."""

@@ -1,0 +1,1 @@
+"""Score equating of a plain file."""
