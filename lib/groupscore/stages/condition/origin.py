@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -20,8 +21,11 @@ from groupscore.study.scale_table import ScaleTable
 from groupscore.study.sections.measurement import Match
 from groupscore.study.settings import Settings
 
+Matches = Mapping[str, str | tuple[float, float]]
+"""For each of our scores: an existing score, or a mean and an SD."""
 
-def matches_of(settings: Settings, scales: ScaleTable) -> dict[str, str]:
+
+def matches_of(settings: Settings, scales: ScaleTable) -> Matches:
     """Which existing score each of our scores is to match. A lone name is for the composite, or the only subscale."""
     origin = settings.calibration.origin
     if not isinstance(origin, Match):
@@ -41,17 +45,19 @@ def matches_of(settings: Settings, scales: ScaleTable) -> dict[str, str]:
     return matches
 
 
-def matched(scales: ScaleTable, matches: dict[str, str], draws: Batches[Draws], ingested: Ingested) -> ScaleTable:
+def matched(scales: ScaleTable, matches: Matches, draws: Batches[Draws], ingested: Ingested) -> ScaleTable:
     """Scales under which the matched scores have the existing scores' weighted means and SDs."""
     ours = draws.sum(partial(_drawn_moments, *scales.linear_map()))
-    columns = {column_for("score", name): ingested.draws[name] for name in matches.values()}
+    columns = {column_for("score", name): ingested.draws[name] for name in matches.values() if isinstance(name, str)}
     wanted = [("weights", ingested.record, ["weight"]), ("plausible_values", ingested.record, list(columns))]
-    theirs = ingested.lake.students(wanted, ingested.groups()).sum(partial(_existing_moments, columns))
+    theirs = (
+        ingested.lake.students(wanted, ingested.groups()).sum(partial(_existing_moments, columns)) if columns else {}
+    )
     location, scale = scales.location.copy(), scales.scale.copy()
     for score, existing in matches.items():
         (mean, sd), (wanted_mean, wanted_sd) = (
             _mean_and_sd(ours[scales.scores.index(score)]),
-            _mean_and_sd(theirs[column_for("score", existing)]),
+            _mean_and_sd(theirs[column_for("score", existing)]) if isinstance(existing, str) else existing,
         )
         moved = slice(None) if score == COMPOSITE else scales.subscales.index(score)
         location[moved] = wanted_mean + (location[moved] - mean) * wanted_sd / sd
