@@ -1,5 +1,124 @@
 """Commands for standards and their mapping."""
 
-from groupscore.cli.commands import Commands
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from groupscore.cli.commands import BuiltBy, Commands
+from groupscore.cli.options import (
+    By,
+    Engine,
+    EngineOption,
+    OpenStudy,
+    Overrides,
+    Respond,
+    Selection,
+    Variance,
+    Where,
+    open_study,
+    parse_conditions,
+    split_lists,
+)
+from groupscore.cli.plain_files import SmallFileOptions
+from groupscore.common.errors import InputError
 
 commands = Commands()
+
+Scale = Annotated[str, typer.Option("--score", help="A subscale, the composite or an entry of `scores`.")]
+_PROBABILITY = "Of mastering an item: a number such as 0.67, or naep (0.65, and more where one can guess)."
+
+
+def _items(
+    study: Annotated[Path | None, typer.Argument(metavar="[STUDY]", help="The study file.")] = None,
+    items: Annotated[str | None, typer.Option(metavar="FILE", help="Item parameters, in place of a study.")] = None,
+    metric: Annotated[float | None, typer.Option("--D", help="The D of those --items that state none.")] = None,
+    score: Annotated[str | None, typer.Option("--score", help="A subscale. Default: the composite.")] = None,
+    engine: EngineOption = Engine.local,
+    overrides: Overrides = None,
+) -> tuple[Any, dict[str, Any]]:
+    if study is None:
+        from groupscore.api import standards
+
+        return standards, {"items": items, "D": metric, "score": score}
+    if items or metric:
+        raise InputError("A study has its own items. Give either STUDY or --items.")
+    return open_study(study, engine, overrides), {"score": score}
+
+
+Items = Annotated[tuple[Any, dict[str, Any]], BuiltBy(_items)]
+"""The study, or else the module whose functions need none; and the options that choose the items."""
+
+
+@commands.add
+def map_standards(
+    study: OpenStudy,
+    respond: Respond,
+    file: SmallFileOptions,
+    score: Scale,
+    results: Annotated[
+        str | None, typer.Argument(metavar="[RESULTS]", help="Schools' results on the states' tests.")
+    ] = None,
+    percent: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="The percentage that meets a standard; may be repeated.")
+    ] = None,
+    by: By = None,
+    where: Where = None,
+    variance: Variance = "replicate",
+) -> None:
+    """Map each state's standard onto the study's scale."""
+    options = {"percent": percent or "percent", "by": by or [], "where": parse_conditions(where), "variance": variance}
+    respond(study.map_standards, score, results, **options, **file)
+
+
+@commands.add
+def item_map(
+    source: Items, respond: Respond, probability: Annotated[str, typer.Option(help=_PROBABILITY)] = "naep"
+) -> None:
+    """Place items on the scale, in the order of a bookmark panel's booklet."""
+    owner, options = source
+    if options.get("items", "") is None:
+        raise InputError("An item map needs items. Give a STUDY, or a table of their parameters with --items.")
+    respond(owner.item_map, probability=probability, **options)
+
+
+@commands.add
+def anchor(
+    study: OpenStudy,
+    respond: Respond,
+    score: Scale,
+    at: Annotated[list[str] | None, typer.Option("--at", metavar="S1,S2", help="Default: the score's levels.")] = None,
+    width: Annotated[float | None, typer.Option(help="How near to a point a student must be.")] = None,
+    mastery: Annotated[float | None, typer.Option(help="The percentage that must succeed. Default: 65 or 50.")] = None,
+    where: Where = None,
+    pool: Annotated[str | None, typer.Option("--pool", help="Across countries: total or senate.")] = None,
+) -> None:
+    """Find the items that students at each point of the scale can do, and those one point lower cannot."""
+    options = {"at": split_lists(at), "width": width, "mastery": mastery, "where": parse_conditions(where)}
+    respond(study.anchor, score, pool=pool, **options)
+
+
+@commands.add
+def cuts(
+    ratings: Annotated[str, typer.Argument(metavar="RATINGS", help="The panel's ratings or bookmarks.")],
+    source: Items,
+    respond: Respond,
+    file: SmallFileOptions,
+    selection: Selection,
+    method: Annotated[str, typer.Option(help="angoff or bookmark.")],
+    chosen_round: Annotated[str | None, typer.Option("--round", help="Default: the last.")] = None,
+    unit: Annotated[str | None, typer.Option(help="Of Angoff ratings: points, proportion or percent.")] = None,
+    probability: Annotated[str | None, typer.Option(help=_PROBABILITY)] = None,
+    average: Annotated[str | None, typer.Option(help="Of bookmarks: median (the default) or mean.")] = None,
+    bookmark: Annotated[
+        str | None, typer.Option(help="last (page mastered; the default) or first (not mastered).")
+    ] = None,
+    panelists: Annotated[bool, typer.Option("--panelists", help="Give each panelist's own cut.")] = False,
+) -> None:
+    """A panel's cuts with their errors, and with a study the percentage of students who reach them."""
+    owner, options = source
+    if "items" in options and any(selection.values()):
+        raise InputError("--by, --where and --pool choose the students of the impact data, which need a STUDY.")
+    panel = {"round": chosen_round, "unit": unit, "probability": probability, "average": average, "bookmark": bookmark}
+    students = {} if "items" in options else selection
+    respond(owner.cuts, ratings, method, panelists=panelists, **options, **students, **panel, **file)

@@ -37,7 +37,7 @@ from groupscore.stages.ingest.cleaning import refuse_row_of_totals
 from groupscore.stages.ingest.missing import Missing
 from groupscore.stages.ingest.reading import read_through
 
-__all__ = ["Levels", "PlainTable", "RawBatch", "levels_of", "matrix_from", "open_table", "small_table"]
+__all__ = ["Levels", "PlainTable", "RawBatch", "levels_of", "matrix_from", "open_table", "percentages", "small_table"]
 
 MOST_LEVELS = 20_000
 
@@ -170,6 +170,11 @@ def _rejoined(name: str, pieces: list[pa.Table]) -> RawBatch:
 def matrix_from(batch: RawBatch, columns: Sequence[str]) -> Floats:
     """Columns of numbers with axes (row, column), and NaN where a cell is empty."""
     return np.array([batch.numbers(column) for column in columns]).reshape(len(columns), len(batch)).T
+
+
+def percentages(batch: RawBatch, column: str) -> Floats:
+    """A column of numbers that may be typed with a percent sign."""
+    return batch.with_cells(column, pc.utf8_rtrim(as_text(batch.table[column]), " %")).numbers(column)
 
 
 @dataclass(frozen=True)

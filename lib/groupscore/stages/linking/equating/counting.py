@@ -56,9 +56,7 @@ def count_scores(table: PlainTable, file: ScoreFile, request: Equate, needs_rang
         raise InputError(
             f"{table.name}, column '{cluster}': everyone is in one cluster, which gives no standard error."
         )
-    return Counted(
-        file, Counts(layout, own, row, column, subgroup - 1, cluster_of, cells.values.T, clusters), left_out
-    )
+    return Counted(file, Counts(layout, own, row, column, subgroup - 1, cluster_of, cells.values.T, clusters), left_out)
 
 
 def _seen(file: ScoreFile, batch: RawBatch) -> Sums:

@@ -1,0 +1,1 @@
+"""Standards: where items lie on a scale, panels' cuts, and what anchors a point."""

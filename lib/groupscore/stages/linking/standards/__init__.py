@@ -1,0 +1,1 @@
+"""Standards on a published run, or on a bank of items."""
