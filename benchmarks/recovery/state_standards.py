@@ -16,7 +16,7 @@ STUDY = Path(__file__).parents[2] / "conf/standards/study.yaml"
 STATES, SCHOOLS, PER_SCHOOL, ITEMS = 50, 80, 20, 30
 
 
-def main(replications: int = 20) -> None:
+def main(replications: int = 16) -> None:
     logging.disable(logging.WARNING)
     states, random, found = StateTests.simulate(STATES, seed=50), np.random.default_rng(50), []
     items = simulate_items(AssessmentPlan(items=ITEMS), random)
@@ -26,18 +26,17 @@ def main(replications: int = 20) -> None:
             folder = Path(name)
             write_tables(folder, sample)
             files = {"items": folder / "items.csv", "scales": folder / "scales.csv", "lake": folder / "lake"}
-            study = Study.load(STUDY, {"seed": replication}, students=student_table(sample).to_pandas(), **files)
+            students = student_table(sample).to_pandas().assign(true_score=LOCATION + SCALE * sample.theta[:, 0])
+            study = Study.load(STUDY, {"seed": replication}, students=students, **files)
             study.run()
-            mapped = study.map_standards("composite", pd.DataFrame(states.results))
-        found.append(mapped.assign(truth=LOCATION + SCALE * states.cuts))
-    table = pd.concat(found).eval("error = estimate - truth").eval("covers = ci_low <= truth <= ci_high")
-    bands = pd.cut(table.percent, [0, 40, 65, 100])
-    for name, rows in [("all", table), *table.groupby(bands, observed=True)]:
+            for score in ("composite", "true_score"):
+                mapped = study.map_standards(score, pd.DataFrame(states.results))
+                found.append(mapped.assign(score=score, truth=LOCATION + SCALE * states.cuts))
+    for score, rows in pd.concat(found).groupby("score"):
+        error, covers = rows.estimate - rows.truth, rows.truth.between(rows.ci_low, rows.ci_high)
         print(
-            f"meeting {name!s:10} intervals {len(rows):5}  coverage {rows.covers.mean():.3f}  bias "
-            f"{rows.error.mean():6.2f}  rmse {np.sqrt((rows.error**2).mean()):.2f}  se "
-            f"{np.sqrt((rows.se**2).mean()):.2f}  measurement share {(rows.var_imputation / rows.se**2).mean():.2f}"
-            f"  relative error {rows.relative_error.mean():.2f}"
+            f"{score:10}  intervals {len(rows)}  coverage {covers.mean():.3f}  bias {error.mean():.2f}"
+            f"  rmse {np.sqrt((error**2).mean()):.2f}  se {np.sqrt((rows.se**2).mean()):.2f}"
         )
 
 
