@@ -1,0 +1,258 @@
+"""One loop for weighted marginal maximum likelihood. A model need only give its gradient and its students' scores.
+
+Weights are rescaled to sum to the number of students. The climb steps by the scores' outer products. Errors rest on the
+observed information, and are sandwich errors unless the sample is simple and random.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from groupscore.common import limits
+from groupscore.common.arrays import Bools, Floats, slices
+from groupscore.common.batches import Batches, Sums
+from groupscore.common.errors import ConvergenceError, InputError, listing
+from groupscore.models import sandwich
+from groupscore.models.ascent import TOLERANCE, Height, Parameter, Summit, climb, field_of
+from groupscore.models.sandwich import Contrast, Scores, between_clusters
+
+PARAMETERS = 3_000
+DIFFERENCED = 500_000
+"""Up to so many students times parameters, all of the observed information is found by differences."""
+_NUDGE = 1e-6
+_POINTS_A_PASS = 8
+_FLAT = 1e-7
+_VAGUE_STRIDES = 30
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """A batch's weighted log-likelihood and gradient, and its students' scores if they were asked for."""
+
+    log_likelihood: float
+    gradient: Floats
+    scores: list[Scores]
+
+
+class Likelihood(Protocol):
+    """A model at one point. It is sent to the workers, whose batches have `weights`.
+
+    It may also have `observed_information(batch)`, the weighted negative Hessian.
+    """
+
+    def __call__(self, batch: Any, with_scores: bool, /) -> Contribution: ...
+
+
+class Model(Protocol):
+    @property
+    def parameters(self) -> Sequence[Parameter]: ...
+
+    def at(self, point: Floats, /) -> Likelihood: ...
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Values, and deviations (value, deviation) whose products with themselves are their covariance."""
+
+    values: Floats
+    deviations: Floats
+
+    @property
+    def se(self) -> Floats:
+        return np.sqrt((self.deviations**2).sum(axis=1))
+
+    def derive(self, function: Callable[[Floats], Floats]) -> Estimates:
+        """The delta method."""
+        at, nudges = self.values, _NUDGE * np.eye(len(self.values))
+        jacobian = np.column_stack([function(at + nudge) - function(at - nudge) for nudge in nudges]) / (2 * _NUDGE)
+        return Estimates(function(at), jacobian @ self.deviations)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`inverse` inverts the information of the parameters that are not `at_bound`, on weights times `weight_factor`."""
+
+    parameters: Sequence[Parameter]
+    estimates: Estimates
+    log_likelihood: float
+    students: int
+    weight_factor: float
+    passes: int
+    inverse: Floats
+    at_bound: Bools
+    unidentified: Bools
+
+    @property
+    def point(self) -> Floats:
+        return self.estimates.values
+
+    @property
+    def runaway(self) -> Bools:
+        return self.at_bound & [
+            value not in each.natural for each, value in zip(self.parameters, self.point, strict=True)
+        ]
+
+    @property
+    def criteria(self) -> dict[str, float]:
+        return criteria(self.log_likelihood, len(self.parameters), self.students)
+
+    @property
+    def fault(self) -> str:
+        """Why the estimates cannot be trusted, or nothing."""
+        names = field_of(self.parameters, "name")
+        if self.runaway.any():
+            return f"the likelihood keeps rising as these go to extremes: {listing(names[self.runaway], 6)}"
+        if self.unidentified.any():
+            return f"the likelihood is flat in these, alone or together: {listing(names[self.unidentified], 6)}"
+        return ""
+
+    def require_identified(self, what: str, remedy: str) -> Fit:
+        if self.fault:
+            raise ConvergenceError(f"These data do not identify {what}: {self.fault}. {remedy}")
+        return self
+
+
+def criteria(log_likelihood: float, parameters: int, students: int) -> dict[str, float]:
+    return {
+        "log_likelihood": log_likelihood,
+        "parameters": parameters,
+        "aic": 2 * parameters - 2 * log_likelihood,
+        "bic": float(np.log(students)) * parameters - 2 * log_likelihood,
+    }
+
+
+def search(
+    model: Model,
+    batches: Batches[Any],
+    start: Floats | None = None,
+    tolerance: float = TOLERANCE,
+    max_passes: int = 300,
+) -> Summit:
+    """The maximum, with no errors. It is returned whether or not the climb converged."""
+    limits.require_within(len(model.parameters), PARAMETERS, "parameters in the model", "Use fewer items or terms.")
+
+    def evaluate(point: Floats, with_information: bool) -> Height:
+        sums = batches.sum(partial(_height_sums, model.at(point), with_information))
+        if not sums:
+            raise InputError("No student with a positive weight answered any of these items.")
+        factor = sums["students"] / sums["weight"]
+        information = factor * sums["outer"] if with_information else None
+        return Height(factor * sums["log_likelihood"], factor * sums["gradient"], information)
+
+    return climb(evaluate, model.parameters, start, tolerance, max_passes)
+
+
+def require_converged(summit: Summit, what: str, remedy: str) -> Summit:
+    if not summit.converged:
+        raise ConvergenceError(
+            f"The fit of {what} did not converge in {summit.passes} passes: {summit.slowest} was still moving. {remedy}"
+        )
+    return summit
+
+
+def with_errors(model: Model, batches: Batches[Any], summit: Summit, contrast: Contrast = between_clusters) -> Fit:
+    """Errors at a maximum, in one more pass if the model knows its observed information."""
+    point, parameters = summit.point, model.parameters
+    sums = batches.sum(partial(_final_sums, model.at(point)))
+    factor, stride = sums["students"] / sums["weight"], field_of(parameters, "stride")
+    free = (point > field_of(parameters, "lower")) & (point < field_of(parameters, "upper"))
+    # Scores that are linearly dependent show a ridge exactly, where a Hessian a little off the top would not.
+    inverse, dependent = _inverted(factor * sums["outer"], free)
+    if "observed" in sums:
+        information = factor * sums["observed"]
+    else:
+        products = partial(_information_times, model, batches, point, sums["gradient"], factor)
+        small = sums["students"] * free.sum() <= DIFFERENCED
+        focus = free & (small | field_of(parameters, "focus"))
+        information = _made_exact(factor * sums["outer"], products, free & ~dependent, focus & ~dependent)
+    inverse, flat = _inverted(information, free)
+    vague = np.diag(inverse) > (_VAGUE_STRIDES * stride) ** 2
+    if sandwich.is_simple(sums):
+        values, vectors = np.linalg.eigh(inverse)
+        deviations = vectors * np.sqrt(np.maximum(values, 0))
+    else:
+        deviations = factor * inverse @ sandwich.deviations(sums, contrast)
+    return Fit(
+        parameters,
+        Estimates(point, deviations),
+        factor * sums["log_likelihood"],
+        sums["students"],
+        factor,
+        summit.passes,
+        inverse,
+        ~free,
+        dependent | flat | vague,
+    )
+
+
+def _height_sums(likelihood: Likelihood, with_scores: bool, batch: Any) -> Sums:
+    return _summed(likelihood(batch, with_scores), batch.weights.weight)
+
+
+def _summed(found: Contribution, weight: Floats) -> Sums:
+    sums = {"log_likelihood": found.log_likelihood, "gradient": found.gradient}
+    if found.scores:
+        sums["outer"] = sandwich.outer_products(weight, found.scores, len(found.gradient))
+    return sums | {"students": len(weight), "weight": weight.sum()}
+
+
+def _final_sums(likelihood: Likelihood, batch: Any) -> Sums:
+    found = likelihood(batch, True)
+    sums = _summed(found, batch.weights.weight)
+    if hasattr(likelihood, "observed_information"):
+        sums["observed"] = likelihood.observed_information(batch)
+    return sums | sandwich.variation_sums(batch.weights, found.scores, len(found.gradient))
+
+
+def _gradient_sums(likelihoods: list[Likelihood], batch: Any) -> Sums:
+    return {"gradients": np.column_stack([each(batch, False).gradient for each in likelihoods])}
+
+
+def _information_times(
+    model: Model, batches: Batches[Any], point: Floats, gradient: Floats, factor: float, directions: Floats
+) -> Floats:
+    """The observed information times each column, from differences of the gradient."""
+    lengths = _NUDGE / np.abs(directions).max(axis=0)
+    points = point + (directions * lengths).T
+    moved = [
+        batches.sum(partial(_gradient_sums, [model.at(each) for each in points[some]]))["gradients"]
+        for some in slices(len(points), _POINTS_A_PASS)
+    ]
+    return factor * (gradient[:, None] - np.hstack(moved)) / lengths
+
+
+def _made_exact(outer: Floats, products: Callable[[Floats], Floats], free: Bools, focus: Bools) -> Floats:
+    """The outer products, replaced by the observed information in the directions that decide the errors of `focus`.
+
+    Those directions are found by two rounds of block conjugate gradients.
+    """
+    if not focus.any():
+        return outer
+    whole = 2 * focus.sum() >= free.sum()
+    information, directions, found = outer, np.zeros((len(free), 0)), np.zeros((len(free), 0))
+    for _ in range(1 if whole else 2):
+        more = np.eye(len(free))[:, free] if whole else _inverted(information, free)[0][:, focus]
+        more = more - directions @ (directions.T @ more)
+        more[free] = np.linalg.qr(more[free])[0]
+        directions, found = np.hstack([directions, more]), np.hstack([found, products(more)])
+        expected, exact = outer @ directions, (directions.T @ found + found.T @ directions) / 2
+        information = outer - expected @ np.linalg.solve(directions.T @ expected, expected.T)
+        information += found @ np.linalg.solve(exact, found.T)
+    return information
+
+
+def _inverted(information: Floats, free: Bools) -> tuple[Floats, Bools]:
+    """A generalised inverse for the free parameters, and those that take part in a flat direction."""
+    block = information[np.ix_(free, free)]
+    units = np.sqrt(np.abs(np.diag(block)) + 1e-12)
+    values, vectors = np.linalg.eigh((block + block.T) / 2 / np.outer(units, units))
+    firm = values > _FLAT
+    inverse, flat = np.zeros_like(information), np.zeros(len(free), bool)
+    inverse[np.ix_(free, free)] = (vectors[:, firm] / values[firm]) @ vectors[:, firm].T / np.outer(units, units)
+    flat[free] = (vectors[:, ~firm] ** 2).sum(axis=1) > min(0.01, 0.5 / len(free))
+    return inverse, flat

@@ -1,0 +1,91 @@
+"""How weighted totals of students' scores vary over samples: the filling of a sandwich error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from groupscore.common.arrays import Floats, Ints, symmetric_root
+from groupscore.common.batches import Keyed, Largest, Sums
+
+Contrast = Callable[[Ints, Floats], Floats]
+"""From clusters' keys and totals (cluster, column) to deviations (column, deviation)."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A batch's weights, all positive, and its design: `shifts`, or else `cluster`, or else students vary one by one.
+
+    `shifts` (student, replicate) are replicate weights less the weight, times the roots of their multipliers. Batches
+    of different `sample` vary independently. A cluster may span batches.
+    """
+
+    weight: Floats
+    cluster: Ints | None = None
+    shifts: Floats | None = None
+    sample: int = 0
+
+    def take(self, students: Ints | slice) -> Weights:
+        cluster, shifts = (None if each is None else each[students] for each in (self.cluster, self.shifts))
+        return Weights(self.weight[students], cluster, shifts, self.sample)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Some students' unweighted derivatives by the parameters in `columns`; axes (student, column)."""
+
+    students: Ints | slice
+    columns: Ints
+    values: Floats
+
+
+def outer_products(weight: Floats, scores: Iterable[Scores], size: int) -> Floats:
+    total = np.zeros((size, size))
+    for each in scores:
+        scaled = each.values * np.sqrt(weight[each.students, None])
+        total[np.ix_(each.columns, each.columns)] += scaled.T @ scaled
+    return total
+
+
+def variation_sums(weights: Weights, scores: list[Scores], size: int) -> Sums:
+    """What a batch contributes to `deviations`."""
+    weight = weights.weight
+    if weights.shifts is not None:
+        shifted = np.zeros((size, weights.shifts.shape[1]))
+        for each in scores:
+            shifted[each.columns] += each.values.T @ weights.shifts[each.students]
+        return {"shifted": {weights.sample: shifted}}
+    if weights.cluster is None:
+        extremes = {"heaviest": Largest(weight.max()), "lightest": Largest(-weight.min())}
+        return {"squares": outer_products(weight**2, scores, size), **extremes}
+    keys, cluster = np.unique(weights.cluster, return_inverse=True)
+    totals = np.zeros((len(keys), size))
+    for each in scores:
+        present, place = np.unique(cluster[each.students], return_inverse=True)
+        members = csr_array((weight[each.students], (place, np.arange(len(place)))))
+        totals[np.ix_(present, each.columns)] += members @ each.values
+    return {"clusters": Keyed(keys, totals)}
+
+
+def is_simple(sums: Sums) -> bool:
+    """Whether the students were drawn one by one with equal weights, so that no sandwich is needed."""
+    return "squares" in sums and sums["heaviest"].value <= -sums["lightest"].value * (1 + 1e-9)
+
+
+def between_clusters(_keys: Ints, totals: Floats) -> Floats:
+    """Clusters drawn with replacement from one stratum."""
+    count = len(totals)
+    return (totals - totals.mean(axis=0)).T * (np.sqrt(count / (count - 1)) if count > 1 else np.nan)
+
+
+def deviations(sums: Sums, contrast: Contrast = between_clusters) -> Floats:
+    """Axes (column, deviation), whose products with themselves are the totals' covariance."""
+    if "shifted" in sums:
+        return np.hstack([shifted for _, shifted in sorted(sums["shifted"].items())])
+    if "clusters" in sums:
+        return contrast(sums["clusters"].keys, sums["clusters"].values)
+    units = np.sqrt(np.diag(sums["squares"])) + 1e-300
+    return units[:, None] * symmetric_root(sums["squares"] / units / units[:, None])
