@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ class Counts:
     sums: Floats
     clusters: int = 0
 
-    def only(self, kept: Bools) -> Counts:
+    def only(self, kept: Bools | Ints) -> Counts:
         arrays = ("table", "row", "column", "subgroup", "cluster", "sums")
         return replace(self, **{name: getattr(self, name)[..., kept] for name in arrays})
 
@@ -116,20 +117,31 @@ class Counts:
 
     def variance(self, influence: Callable[[Counts, int], Floats], results: int) -> Floats:
         """By the delta method. `influence` takes some entries of one table, and gives axes (result, entry)."""
-        variance, of_clusters = np.zeros(results), np.zeros((self.clusters, results))
+        cells, of_clusters = self._by_cluster if self.clusters else (self, None)
+        variance, totals = np.zeros(results), np.zeros((self.clusters, results))
         for table in range(len(self.layout.axes)):
-            entries = np.flatnonzero(self.table == table)
-            for some in cell_slices(len(entries), results):
-                part = self.only(entries[some])
-                if self.clusters:
-                    np.add.at(of_clusters, part.cluster, (influence(part, table) * part.sums[1]).T)
+            entries = np.flatnonzero(cells.table == table)
+            for some in (entries[part] for part in cell_slices(len(entries), results)):
+                moved = influence(cells.only(some), table)
+                if of_clusters is None:
+                    variance += moved**2 @ cells.sums[2, some]
                 else:
-                    variance += influence(part, table) ** 2 @ part.sums[2]
-        if not self.clusters:
+                    totals += of_clusters[:, some] @ moved.T
+        if of_clusters is None:
             return variance
         # No equating changes when all weights are scaled, so the clusters' totals already sum to zero.
-        present = len(np.unique(self.cluster))
-        return (of_clusters**2).sum(axis=0) * (present / (present - 1) if present > 1 else np.nan)
+        present = np.count_nonzero(np.bincount(self.cluster))
+        return (totals**2).sum(axis=0) * (present / (present - 1) if present > 1 else np.nan)
+
+    @cached_property
+    def _by_cluster(self) -> tuple[Counts, Any]:
+        """One entry for each cell of each subgroup, and the weight that each cluster has in it."""
+        from scipy.sparse import csc_array
+
+        places = np.array([self.subgroup + 1, self.table, self.row, self.column])
+        keys = np.ravel_multi_index(tuple(places), tuple(places.max(axis=1) + 1))
+        _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+        return self.only(first), csc_array((self.sums[1], (self.cluster, cell)), (self.clusters, len(first)))
 
 
 def cell_slices(cells: int, results: int) -> list[slice]:

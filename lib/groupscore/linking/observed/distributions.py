@@ -85,9 +85,11 @@ class _Reweighted:
 
 
 def _through_margins(tables: list[Floats], gradients: dict[Margin, Floats]) -> Influence:
+    by_counts = {margin: (gradient / tables[margin[0]].sum()).T.copy() for margin, gradient in gradients.items()}
+
     def influence(table: int, *cells: Ints) -> Floats:
-        own = [gradient[:, cells[axis]] for (each, axis), gradient in gradients.items() if each == table]
-        return np.sum(own, axis=0) / tables[table].sum()
+        own = [by_count[cells[axis]] for (each, axis), by_count in by_counts.items() if each == table]
+        return sum(own[1:], own[0]).T
 
     return influence
 
