@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from groupscore.api.base import StudyBase
-from groupscore.common.errors import InputError
 from groupscore.common.result import Result
+from groupscore.study.loading import validated
 
 
 class Direct(StudyBase):
     """Methods for direct and joint estimation."""
 
     def _regress_direct(self, formula: str, method: str, options: Mapping[str, Any]) -> Result:
-        raise InputError("This model is not available yet. Use method pv, with no random term.")
+        from groupscore.stages.analysis.published import Published
+        from groupscore.stages.models.direct import DirectRequest, regress_directly
+
+        request = validated(DirectRequest, {"formula": formula, "method": method, **options}, "regress")
+        return regress_directly(Published.latest(self.lake, self.settings, "calibrate"), request)

@@ -14,7 +14,7 @@ from groupscore.files.source import folded
 from groupscore.irt.items import Items
 from groupscore.irt.responses import Responses
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.item_results import items_from
+from groupscore.stages.published_items import PublishedItems
 from groupscore.stages.scored import Unpacker
 from groupscore.study.item_table import ItemTable
 from groupscore.study.scale_table import ScaleTable
@@ -42,8 +42,8 @@ class Latent:
         if "calibrate" not in published.stages:
             remedy = "The study has no `items`." if published.settings.items is None else "Run `groupscore run` first."
             raise InputError(f"This model is fitted to item responses, and the run has no item parameters. {remedy}")
-        table = published.lake.small("items", published.stages["calibrate"])
-        (items, subscales, subscale_of_item), scales = items_from(table), _scales(published)
+        run = PublishedItems(published)
+        items, subscales, subscale_of_item, scales = run.items, run.subscales, run.subscale_of_item, _scales(run)
         names = list(map(folded, scales.scores))
         if folded(name) not in names:
             raise InputError(
@@ -62,7 +62,7 @@ class Latent:
             slopes[used],
             items.take(chosen),
             np.searchsorted(used, subscale_of_item[chosen]),
-            values_of(table["estimated"])[chosen],
+            values_of(run.table["estimated"])[chosen],
             chosen,
         )
 
@@ -71,11 +71,11 @@ class Latent:
         return Unpacker(self.items.categories)(table).on_items(self.chosen, self.items.categories)
 
 
-def _scales(published: Published) -> ScaleTable:
+def _scales(run: PublishedItems) -> ScaleTable:
+    """These models need no plausible values, so a run that stopped at calibration takes the study's scales."""
+    published = run.published
     if "condition" in published.stages:
-        stored = published.stages["condition"].details["scales"]
-        weight = None if stored["composite_weight"] is None else np.array(stored["composite_weight"])
-        return ScaleTable(stored["subscales"], np.array(stored["location"]), np.array(stored["scale"]), weight)
+        return run.scales
     if isinstance(published.settings.calibration.origin, Match):
         raise InputError("The reporting scale is matched to other scores in conditioning. Run `groupscore run` first.")
     return ScaleTable.read(published.settings, ItemTable.read(published.settings))

@@ -99,6 +99,22 @@ class _Unseen(Outcome):
         return np.zeros((len(table), 1))
 
 
+@dataclass(frozen=True)
+class _Answered(Outcome):
+    """Stands in for a latent outcome, which a student with no response to its items lacks."""
+
+    latent: Latent | None = None
+
+    def values(self, table: pa.Table) -> Floats:
+        assert self.latent
+        return np.where(self.latent.responses(table).lengths > 0, 0, np.nan)[:, None]
+
+
+class _WithResponses(Plan):
+    def rows(self, published: Published, more: list[str] | None = None) -> Dataset[pa.Table]:
+        return _rows(published, self, more or [], True)
+
+
 class _WithOutcome(Published):
     """A run whose only score is the one given."""
 
@@ -117,9 +133,11 @@ def observations(
     formula: Formula | None = None,
     columns: Sequence[str] = (),
     latent: bool = True,
+    responders_only: bool = False,
 ) -> Iterator[ModelData]:
-    """The students who pass `where`, and have a positive weight and every predictor; some may have no responses.
+    """The students who pass `where`, and have a positive weight and every predictor.
 
+    Unless `responders_only`, some may have no responses.
     `formula` takes the place of the request's, and `columns` names further variables, which may be missing. If the
     outcome is not `latent`, it is a score's plausible values or a variable. What is kept is released at the end.
     """
@@ -131,13 +149,20 @@ def observations(
         raise InputError(f"This model is fitted to item responses, so its outcome is plain {outcome.name}.")
     score = Latent.of(published, outcome.name) if latent else None
     plan = _planned(published, request, formula, score)
+    if score and responders_only:
+        answered = Number(score.name, _Answered(f"responses to {score.name}", "school", 1, None, latent=score))
+        plan = _WithResponses(**vars(plan) | {"outcomes": [answered]})
     more = [published.ingested.variables.find(name, "in the model").column for name in columns]
     with prepared(published, plan, LeastSquares(0.0)) as students:
         kept = {target: basis.kept for target, basis in students.bases.items()}
-        categories = [each.variable.column for each in plan.factors.values() if not isinstance(each, Number)]
-        wanted = [*_CLUSTERS, *categories, *plan.cells.columns, *plan.where.columns, *more]
-        rows = published.rows([each.source for each in plan.numbers], wanted, plan.where.values, responses=latent)
+        rows = _rows(published, plan, more, latent)
         yield ModelData(students, score, rows.expand(partial(_observations, plan, score, kept, more)))
+
+
+def _rows(published: Published, plan: Plan, more: list[str], responses: bool) -> Dataset[pa.Table]:
+    categories = [each.variable.column for each in plan.factors.values() if not isinstance(each, Number)]
+    wanted = [*_CLUSTERS, *categories, *plan.cells.columns, *plan.where.columns, *more]
+    return published.rows([each.source for each in plan.numbers], wanted, plan.where.values, responses=responses)
 
 
 def _planned(published: Published, request: Request, formula: Formula, latent: Latent | None) -> Plan:

@@ -1,0 +1,98 @@
+"""The items' side of a joint fit: which parameters move, under which priors, and what keeps the scale in place."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from groupscore.common.arrays import Bools, Floats, normal_nodes
+from groupscore.irt.calibration import ScaleFit
+from groupscore.irt.items import Items
+from groupscore.irt.models import log_probability_gradients, probabilities
+from groupscore.irt.scale import Scale
+from groupscore.irt.standard_errors import _complete_information
+
+_LINK_NODES = 31
+_LINK_STEPS = 6
+_LEAST_GUESSING_LOGIT = -9.0
+
+
+@dataclass(frozen=True)
+class Link:
+    """Keeps new item curves on the scale of the old ones.
+
+    Students who answer by the new curves would, to first order, get their own mean and SD from the old. That is one
+    equation for the origin and, unless a fixed slope sets it, one for the unit: `weights` . P = 0.
+    """
+
+    weights: Floats
+    nodes: Floats
+    moved: Bools
+
+    @classmethod
+    def to(cls, items: Items, answered: Floats, mean: float, sd: float) -> Link:
+        """`answered` weighs the items, and the students have this mean and SD."""
+        standard, mass = normal_nodes(_LINK_NODES)
+        nodes, moved = mean + sd * standard, answered > 0
+        by_intercept = log_probability_gradients(items, nodes)[:, 1:-1]
+        by_theta = np.einsum("i,iv,ivcq->icq", items.slope * answered, items.slope_multiples, by_intercept)
+        powers = np.arange(1 + items.estimable[moved, 0].all())
+        return cls(by_theta * (mass * standard ** powers[:, None])[:, None, None] / answered.sum(), nodes, moved)
+
+    def jacobian(self, items: Items) -> Floats:
+        """Axes (equation, item, entry)."""
+        weighted = self.weights * probabilities(items, self.nodes)
+        return np.einsum("eicq,ipcq->eip", weighted, log_probability_gradients(items, self.nodes))
+
+    def applied(self, items: Items) -> Items:
+        """The items, shifted and stretched until the equations hold."""
+        for _ in range(_LINK_STEPS):
+            missed = np.tensordot(self.weights, probabilities(items, self.nodes), 3)
+            if np.abs(missed).max() < 1e-13:
+                break
+            ways = np.array([items.standardised(1, 1).values, items.standardised(0, 2).values])[: len(missed)]
+            ways = (ways - items.values) * self.moved[:, None]
+            lengths = np.linalg.solve(np.tensordot(self.jacobian(items), ways, ((1, 2), (1, 2))), -missed)
+            items = items.with_values(items.values + np.tensordot(np.clip(lengths, -0.5, 0.5), ways, 1))
+        return items
+
+
+@dataclass(frozen=True)
+class FreeItems:
+    """The `scale`'s items that are not held. Vectors and matrices run over its `free` entries."""
+
+    scale: Scale
+    link: Link | None
+
+    def log_prior(self, items: Items) -> float:
+        return float(self.scale.priors.evaluate(items)[0][~self.scale.held].sum())
+
+    def derivatives(self, items: Items, nodes: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        """From counts (outcome, node): the gradient, the complete information and a positive definite stand-in."""
+        scale, free = self.scale, self.scale.free
+        by_item, (_, pull, firmness) = counts.reshape(len(items), -1, len(nodes)), scale.priors.evaluate(items)
+        scores = log_probability_gradients(items, nodes)
+        gradient = np.einsum("ipcq,icq->ip", scores, by_item) + pull
+        outer = np.einsum("ipcq,ircq->ipr", scores * by_item[:, None], scores) + firmness
+        now = Scale(scale.name, items, scale.held, scale.priors, np.zeros(1), np.ones(1))
+        fit = ScaleFit(now, nodes, np.pad(counts, ((0, 1), (0, 0))), 0, np.zeros(1), 1, 0)
+        complete = np.add(*_complete_information(fit))[: free.sum(), : free.sum()]
+        return gradient[free], complete, block_diag(*(own[np.ix_(at, at)] for own, at in zip(outer, free, strict=True)))
+
+    def restrictions(self, items: Items, gradient: Floats) -> Floats:
+        """Rows that a step must be orthogonal to: the link's, and one for each guessing parameter that is at 0."""
+        free, sunk = self.scale.free, np.zeros(items.values.shape, bool)
+        sunk[:, -1] = items.values[:, -1] <= _LEAST_GUESSING_LOGIT
+        rows = np.eye(len(gradient))[sunk[free] & (gradient < 0)]
+        return np.vstack([rows, self.link.jacobian(items)[:, free]]) if self.link else rows
+
+    def stepped(self, items: Items, step: Floats) -> Items | None:
+        """None if the step leads to impossible items."""
+        values, priors = items.values.copy(), self.scale.priors
+        values[self.scale.free] += step
+        moved = items.with_values(values)
+        if not moved.ordered.all() or (priors.log_slope and (moved.slope[priors.applies] <= 0).any()):
+            return None
+        return self.link.applied(moved) if self.link else moved

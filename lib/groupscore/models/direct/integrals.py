@@ -1,0 +1,84 @@
+"""Each student's marginal likelihood on one subscale, with its exact derivatives in the regression.
+
+The integral is a sum over equally spaced nodes, which for these smooth integrands is exact to about 1e-8. The nodes
+are multiples of one spacing, so that blocks can each take those near their own students and still add their counts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from groupscore.common.arrays import Floats
+from groupscore.irt.expectation import relative_density
+from groupscore.irt.items import Items
+from groupscore.irt.models import log_probabilities
+from groupscore.irt.responses import Responses
+from groupscore.survey.regression.cases import cross_products
+
+_REACH = 7.0
+
+
+@dataclass(frozen=True)
+class Point:
+    """One subscale's model: theta is normal about `coefficients` . x, with `sd`.
+
+    `sharpness` bounds the curvature of any student's log-likelihood. Derivatives are by the coefficients and log `sd`.
+    """
+
+    items: Items
+    coefficients: Floats
+    sd: float
+    sharpness: float
+
+    @property
+    def spacing(self) -> float:
+        """Fine enough for the narrowest posterior, the prior and the steepest item."""
+        return float(min(1.2 / np.sqrt(2.5 / self.sd**2 + self.sharpness), 1.1 / np.abs(self.items.slope).max()))
+
+
+def sharpness_of(items: Items, responses: Responses) -> float:
+    of_outcome = np.repeat((items.slope * items.max_score) ** 2 / 4, items.categories)
+    return float(np.bincount(responses.student, of_outcome[responses.outcome] * responses.credit, 1).max())
+
+
+class Posteriors:
+    """A block's posteriors as `density` (node, student). `x` has axes (coefficient, student)."""
+
+    def __init__(self, point: Point, x: Floats, responses: Responses) -> None:
+        self.point, self.x, self.responses = point, x, responses
+        self.mean, spacing, sd = point.coefficients @ x, point.spacing, point.sd
+        window = np.arange(-(reach := int(_REACH * sd / spacing) + 2), reach + 1)
+        self.lattice = np.unique(np.unique(np.rint(self.mean / spacing)).astype(int)[:, None] + window)
+        self.nodes = self.lattice * spacing
+        table = log_probabilities(point.items, self.nodes).reshape(-1, len(self.nodes))
+        shape = len(responses), len(table)
+        self.indicators: Any = csr_array((responses.credit, responses.outcome, responses.offsets), shape=shape)
+        self.standard = (self.nodes / sd)[:, None] - self.mean / sd
+        self.density, peak = relative_density((self.indicators @ table).T - 0.5 * self.standard**2)
+        mass = self.density.sum(axis=0)
+        self.density /= mass
+        self.log_likelihood = peak + np.log(mass * spacing / sd / np.sqrt(2 * np.pi))
+        weighted = self.density * self.standard
+        self._moments = [weighted.sum(axis=0)]
+        for _ in range(3):
+            weighted *= self.standard
+            self._moments.append(weighted.sum(axis=0))
+
+    def scores(self) -> Floats:
+        """Axes (parameter, student)."""
+        first, second = self._moments[:2]
+        return np.vstack([self.x * (first / self.point.sd), second - 1])
+
+    def information(self, weights: Floats) -> Floats:
+        """The observed information under `weights` (student, weighting); axes (weighting, parameter, parameter)."""
+        (first, second, third, fourth), sd, size = self._moments, self.point.sd, len(self.x)
+        information = np.empty((weights.shape[1], size + 1, size + 1))
+        information[:, :-1, :-1] = cross_products(self.x, weights * ((1 - second + first**2) / sd**2)[:, None])
+        mixed = (self.x * ((2 * first - third + first * second) / sd)) @ weights
+        information[:, -1, :-1] = information[:, :-1, -1] = mixed.T
+        information[:, -1, -1] = (2 * second - fourth + second**2) @ weights
+        return information

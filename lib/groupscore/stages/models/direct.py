@@ -1,0 +1,121 @@
+"""`regress` by direct or joint estimation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from groupscore.common.result import Result
+from groupscore.models.direct import distribution
+from groupscore.models.direct.estimator import Estimator, Joint
+from groupscore.models.direct.respondents import Respondents
+from groupscore.stages.analysis.measures import _cuts
+from groupscore.stages.analysis.published import Published
+from groupscore.stages.calibrate import _USUAL_OPTIONS, _priors
+from groupscore.stages.models.latent import Latent
+from groupscore.stages.models.observations import ModelData, Observations, observations
+from groupscore.stages.published_items import PublishedItems
+from groupscore.stages.regression.fitted import Fitted
+from groupscore.stages.regression.plan import Plan
+from groupscore.stages.regression.regress import INFERENCE
+from groupscore.stages.regression.request import Request
+from groupscore.study.item_table import ItemTable
+from groupscore.study.sections.base import OneOrMore
+from groupscore.study.sections.results import Table
+from groupscore.survey.intervals import wilson_interval
+from groupscore.survey.regression.basis import Basis
+
+
+class DirectRequest(Request):
+    """With a `statistic`, the result is that of the fitted distribution and not the coefficients."""
+
+    method: Literal["pv", "direct", "joint"]
+    statistic: Literal["mean", "sd", "percentile", "levels"] | None = None
+    at: OneOrMore[Annotated[float, Field(gt=0, lt=100)]] = Field(default_factory=list, max_length=101)
+    details: bool = False
+    design_effects: bool = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.at and self.statistic != "percentile":
+            raise ValueError("`at` is for the statistic percentile.")
+        if self.details and self.statistic:
+            raise ValueError("`details` adds to the coefficients, which a `statistic` replaces. Leave one out.")
+        return self
+
+
+def regress_directly(published: Published, request: DirectRequest) -> Result:
+    with observations(published, request, responders_only=True) as data:
+        estimator = _estimator(published, request, data)
+        blocks: Any = data.batches.expand(partial(_respondents, estimator, data.plan, data.prepared.bases)).keep()
+        further = estimator.further_terms
+        fitted = Fitted.of(replace(data.prepared, batches=blocks), estimator, len(further), request.design_effects)
+    columns, numbers = data.plan.columns, fitted.numbers()
+    names, count = np.array([*columns.names, *further], object), len(columns.names)
+    shown = np.zeros(numbers["estimate"].shape, bool)
+    sd = count + further.index("residual_sd")
+    if request.statistic:
+        shown[:, sd + 1 :] = True
+    else:
+        shown[:, :count], shown[:, count:], shown[:, sd] = fitted.standing.shown[:, :-1], request.details, True
+    if request.statistic == "levels":
+        counted = numbers["estimate"], numbers["se"], numbers["df"], fitted.students[:, None]
+        numbers["ci_low"], numbers["ci_high"] = wilson_interval(*counted, published.settings.reporting.confidence)
+    # Zero is no hypothesis for an SD: it is the edge of what is possible.
+    numbers["p"][:, sd] = np.nan
+    labels = {} if request.statistic else {"label": np.array(columns.labels + [""] * len(further), object)}
+    table = {"term": names} | labels | {name: numbers[name] for name in INFERENCE if name != "p" or labels}
+    if request.design_effects:
+        table["deff"] = numbers["var_sampling"] / np.where(fitted.srs_variance > 0, fitted.srs_variance, np.nan)
+    if data.latent and len(data.latent.subscales) == 1 and labels:
+        fits = (fitted.fits.get(target) for target in data.prepared.targets)
+        of_targets = [np.nan if fit is None else fit.subscales[0].log_likelihood for fit in fits]
+        table["log_likelihood"] = np.bincount(data.prepared.cell, of_targets)[:, None]
+    return fitted.result(shown, table, numbers["flag"])
+
+
+def _estimator(published: Published, request: DirectRequest, data: ModelData) -> Estimator:
+    latent = data.latent
+    assert latent
+    statistic: distribution.Statistic | None = None
+    match request.statistic:
+        case "mean":
+            statistic = distribution.Mean()
+        case "sd":
+            statistic = distribution.StandardDeviation()
+        case "percentile":
+            statistic = distribution.Percentiles(tuple(Table(statistic="percentile", at=request.at).percents))
+        case "levels":
+            statistic = distribution.Levels(_cuts(published, replace(data.plan.outcomes[0].source, name=latent.name)))
+    joint = _joint(published, latent, request.details) if request.method == "joint" else None
+    return Estimator(
+        latent.items, latent.subscale_of_item, latent.subscales, latent.offset, latent.slopes, joint, statistic
+    )
+
+
+def _joint(published: Published, latent: Latent, report_items: bool) -> Joint:
+    """Items that anchored the calibration anchor this fit. Where all were given, all are estimated."""
+    run, items, subscale = PublishedItems(published), latent.items, latent.subscale_of_item
+    held = ~latent.estimated & (np.bincount(subscale, latent.estimated) > 0)[subscale]
+    options = np.zeros(len(run.items))
+    options[run.outcomes["index"].to_numpy()] = run.outcomes["options"].to_numpy()
+    chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)[latent.chosen]
+    metric = run.table["metric"].to_numpy()[latent.chosen]
+    table = ItemTable([], items.names.tolist(), items.models.tolist(), latent.subscales, subscale, held, metric)
+    return Joint(held, _priors(published.settings.calibration.priors, table, chance), report_items)
+
+
+def _respondents(
+    estimator: Estimator, plan: Plan, bases: Mapping[int, Basis], batch: Observations
+) -> Iterator[Respondents]:
+    x = np.zeros((len(plan.columns.names), len(batch)))
+    x[bases[batch.target].kept] = batch.x.T
+    unit, responses = plan.taylor.units(batch.unit) if plan.taylor else None, estimator.by_subscale(batch.responses)
+    return Respondents.in_blocks(
+        x, responses, batch.weight, batch.replicates, batch.keys, unit, batch.target, batch.sample
+    )
