@@ -1,4 +1,7 @@
-"""Do the intervals of 50 mapped state standards cover the population's? Each replication runs the whole study."""
+"""Do the intervals of 50 mapped state standards cover the population's? Each replication runs the whole study.
+
+With --conditioned, the schools' results on the states' tests are in the conditioning model.
+"""
 
 import logging
 import sys
@@ -13,21 +16,23 @@ from groupscore.simulation.state_tests import StateTests
 from groupscore.study.simulated import LOCATION, SCALE, student_table, write_tables
 
 STUDY = Path(__file__).parents[2] / "conf/standards/study.yaml"
-STATES, SCHOOLS, PER_SCHOOL, ITEMS = 50, 80, 20, 30
+STATES, SCHOOLS, PER_SCHOOL, ITEMS, REPLICATIONS = 50, 80, 20, 30, 16
 
 
-def main(replications: int = 16) -> None:
+def main(conditioned: bool) -> None:
     logging.disable(logging.WARNING)
     states, random, found = StateTests.simulate(STATES, seed=50), np.random.default_rng(50), []
     items = simulate_items(AssessmentPlan(items=ITEMS), random)
-    for replication in range(replications):
+    for replication in range(REPLICATIONS):
         sample = states.sample(SCHOOLS, PER_SCHOOL, items, random)
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_tables(folder, sample)
             files = {"items": folder / "items.csv", "scales": folder / "scales.csv", "lake": folder / "lake"}
             students = student_table(sample).to_pandas().assign(true_score=LOCATION + SCALE * sample.theta[:, 0])
-            study = Study.load(STUDY, {"seed": replication}, students=students, **files)
+            students["percent"] = states.percent[students.school - 1]
+            settings = {"seed": replication, "conditioning.main": ["poor", "disabled", *["percent"] * conditioned]}
+            study = Study.load(STUDY, settings, students=students, **files)
             study.run()
             for score in ("composite", "true_score"):
                 mapped = study.map_standards(score, pd.DataFrame(states.results))
@@ -41,4 +46,4 @@ def main(replications: int = 16) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main("--conditioned" in sys.argv)

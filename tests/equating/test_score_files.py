@@ -31,6 +31,13 @@ def test_counts_stand_for_examinees():
         equate(bare, "X", "Y", "linear")
 
 
+def test_only_a_table_that_lists_the_top_score_makes_it_known():
+    counts = pd.DataFrame({"score": range(6), "count_x": [0, 2, 4, 2, 0, 0], "count_y": [1, 1, 4, 2, 1, 0]})
+    assert equate(counts, "X", "Y", "circle-arc").equated[5] == 5
+    with pytest.raises(InputError, match="may not have reached"):
+        equate(counts[:5], "X", "Y", "circle-arc")
+
+
 def test_an_untidy_file_gives_the_clean_result(tmp_path):
     rows = ROWS.rename(columns={"form": " Booklet", "total": "TOTAL"}).assign(TOTAL=lambda rows: rows.TOTAL * 1.0)
     rows.loc[::3, " Booklet"] = rows[" Booklet"].str.lower()

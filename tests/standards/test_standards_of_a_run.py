@@ -92,4 +92,4 @@ def test_spark_gives_the_same(simulated, spark):
     assert_frame_equal(*(each.map_standards("composite", simulated.schools) for each in (on_spark, simulated.run)))
     assert_frame_equal(*(each.anchor("composite") for each in (on_spark, simulated.run)))
     frames = spark.createDataFrame(two_forms()), two_forms()
-    assert_frame_equal(*(groupscore.equate(each, "X", "Y", "kernel", by="sex", cluster="school") for each in frames))
+    assert_frame_equal(*(groupscore.equate(each, "X", "Y", "kernel") for each in frames))

@@ -29,7 +29,7 @@ class ScoreRange:
     step: float = 1.0
 
     def __len__(self) -> int:
-        return round((self.high - self.low) / self.step) + 1
+        return round(min((self.high - self.low) / self.step, 1e15)) + 1
 
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}" + f" in steps of {self.step:g}" * (self.step != 1)

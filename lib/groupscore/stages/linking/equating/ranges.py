@@ -8,7 +8,7 @@ import numpy as np
 
 from groupscore.common import limits
 from groupscore.common.arrays import Floats
-from groupscore.common.batches import Distinct, Sums
+from groupscore.common.batches import Distinct, Largest, Sums
 from groupscore.common.errors import InputError
 from groupscore.linking.observed.counts import ANCHOR, SINGLE_GROUP, Layout, ScoreRange
 from groupscore.stages.linking.equating.records import Records, ScoreFile
@@ -34,7 +34,7 @@ def scores_seen(design: str, records: Records) -> Sums:
         found[role_of(design, records.table, axis)] = Distinct.of(
             np.unique(scores)[: SCORE_POINTS + 1].tolist(), SCORE_POINTS
         )
-    return found | {"lists_unused_scores": int((records.count == 0).any())}
+    return found | {"top_reached": Largest(records.scores[0][records.count > 0].max(initial=-np.inf))}
 
 
 def layout_of(file: ScoreFile, request: Equate, seen: Sums, needs_ranges: bool) -> Layout:
@@ -71,8 +71,9 @@ def layout_of(file: ScoreFile, request: Equate, seen: Sums, needs_ranges: bool) 
 
 
 def _require_known_tops(method: str, seen: Sums, tops: list[float], options: list[str]) -> None:
-    both_reach_it = tops[0] == tops[1] and min(seen["examinees"].values()) >= _ENOUGH_TO_REACH_THE_TOP
-    if not (both_reach_it or seen["lists_unused_scores"]):
+    is_large = min(seen["examinees"].values()) >= _ENOUGH_TO_REACH_THE_TOP
+    # Only a table of counts can go beyond every examinee, and it does so by listing the possible scores.
+    if tops[0] != tops[1] or not (is_large or tops[0] > seen["top_reached"].value):
         raise InputError(
             f"The method {method} depends on the highest possible scores, which these examinees may not have reached. "
             f"Give {' and '.join(options)}, as in 0:40."
@@ -90,7 +91,7 @@ def _likely_range(distinct: Distinct, name: str, examinees: float) -> ScoreRange
     # The step divides every score. With few scores it could be larger by chance, so it then divides 1 too.
     units = np.round(np.minimum(scores, 1e12) * _UNITS).astype(np.int64)
     step = np.gcd.reduce(np.r_[units, _UNITS * (not has_pattern)])
-    return ScoreRange(0, float(scores[-1]), float(step) / _UNITS)
+    return ScoreRange(0, float(scores[-1]), max(float(step), 1) / _UNITS)
 
 
 def _without_strays(scores: Floats, examinees: float) -> Floats:

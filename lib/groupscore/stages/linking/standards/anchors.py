@@ -30,7 +30,7 @@ from groupscore.survey.variance import summarise
 
 POINTS, SUMS = 20, 100_000_000
 MULTIPLE_CHOICE, CONSTRUCTED_RESPONSE, LEVEL_BELOW = 65, 50, 50
-_WIDTHS_BETWEEN_POINTS = 15
+_USUAL_WIDTH, _WIDTHS_BETWEEN_POINTS = 5, 4
 _NUMBERS_AT_A_TIME = 500_000
 
 
@@ -107,7 +107,7 @@ def anchor(published: Published, request: Table, points: dict[str, float], wante
     )
     if wanted.width is None and len(at) < 2:
         raise InputError("With one anchor point, say how near to it a student must be, with --width.")
-    bands = Bands(at, wanted.width or np.diff(at).min() / _WIDTHS_BETWEEN_POINTS, design)
+    bands = Bands(at, wanted.width or min(_USUAL_WIDTH, np.diff(at).min() / _WIDTHS_BETWEEN_POINTS), design)
     rows = published.rows(plan.measure.outcomes, plan.columns, plan.where.values, responses=True)
     sums = rows.sum(partial(_sums, plan, pages, bands))
     if "samples" not in sums:
