@@ -47,7 +47,7 @@ class Regression(Direct, Multilevel, Mixtures):
         given = options | {name: value for name, value in extras.items() if value is not None and value is not False}
         if "|" in formula:
             return self._regress_multilevel(formula, method, given)
-        if "distribution" in options:
+        if options.keys() & {"distribution", "spread", "missing", "membership", "school_effects", "components"}:
             return self._regress_mixture(formula, method, given)
         if method != "pv":
             return self._regress_direct(formula, method, given)

@@ -1,18 +1,20 @@
 """pyarrow imports pandas at its first conversion, only to recognise pandas objects: a quarter of a short command."""
 
 import sys
-from typing import Any
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("pandas is put off.", name=name)
 
 
 def put_off_pandas() -> None:
     """Let pyarrow look for pandas in vain. It looks again when it is asked for a DataFrame, but not before."""
-    if "pandas" in sys.modules:
-        return
     import pyarrow as pa
 
-    modules: dict[str, Any] = sys.modules
-    modules["pandas"] = None
+    sys.meta_path.insert(0, _NoPandas())
     try:
         pa.array([0])
     finally:
-        del modules["pandas"]
+        del sys.meta_path[0]
