@@ -1,0 +1,114 @@
+"""The multilevel item response model: theta is the outcome of a linear mixed model, and is seen through items."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats
+from groupscore.common.keyed_random import key_of, normals, uniforms
+from groupscore.irt.items import Items
+from groupscore.irt.priors import ItemPriors
+from groupscore.models.multilevel.derivatives import evaluation
+from groupscore.models.multilevel.effects import Effects
+from groupscore.models.multilevel.fitting import Evaluation
+from groupscore.models.multilevel.gaussian import outer
+from groupscore.models.multilevel.nesting import Block
+from groupscore.models.multilevel.newton import Height, Space
+from groupscore.models.multilevel.quadrature import Quadrature
+from groupscore.models.multilevel.structure import SCHOOL, UNIT, Structure
+from groupscore.models.multilevel.students import Students
+
+LEAST_SD = 0.03
+"""A residual SD that falls to this, with theta's near 1, stays there and counts as zero."""
+_LEAST_GUESSING_LOGIT = -8.0
+_GRID_SDS = 6.5
+
+
+@dataclass(frozen=True)
+class ItemResponseModel:
+    """A point holds the structure's parameters and then the `free` entries of the items' values.
+
+    Theta should have about mean 0 and SD 1. If no item is held, the items' mean location stays as it is, and so
+    does their mean slope unless some slope is held. The structure's parameters then carry what little is known of the
+    sample's own origin and unit, and the approximations in the items' information stay harmless.
+    """
+
+    structure: Structure
+    items: Items
+    free: Bools
+    priors: ItemPriors
+    structure_start: Floats
+
+    @property
+    def start(self) -> Floats:
+        return np.maximum(np.r_[self.structure_start, self.items.values[self.free]], self.space.lower)
+
+    @property
+    def space(self) -> Space:
+        size, items, free = self.structure.size, self.items, self.free
+        lower, slopes, locations = np.full(free.shape, -np.inf), np.zeros(free.shape), np.zeros(free.shape)
+        lower[:, -1], direction = _LEAST_GUESSING_LOGIT, np.sign(items.slope)
+        slopes[:, 0] = direction
+        locations[:, 1:-1] = direction[:, None] * items.has_category[:, 1:] / items.slope_multiples.sum(axis=1, keepdims=True)
+        gauges = [np.r_[np.zeros(size), each[free]] for each in (locations, slopes) if free[each != 0].all()]
+        stretched = np.zeros(size + free.sum(), bool)
+        stretched[self.structure.entries] = True
+        bounds = np.r_[np.full(size - 1, -np.inf), np.log(LEAST_SD), lower[free]]
+        return Space(bounds, stretched, np.reshape(gauges, (-1, len(bounds))), self._possible)
+
+    def items_at(self, point: Floats) -> Items:
+        values = self.items.values.copy()
+        values[self.free] = point[self.structure.size :]
+        return self.items.with_values(values)
+
+    def prior(self, point: Floats) -> Height:
+        size, (item, slot) = self.structure.size, np.nonzero(self.free)
+        density, gradient, blocks = self.priors.evaluate(self.items_at(point))
+        information = blocks[item[:, None], slot[:, None], slot] * (item[:, None] == item)
+        objective = float(density[self.free.any(axis=1)].sum())
+        return Height(objective, np.r_[np.zeros(size), gradient[self.free]], np.pad(information, (size, 0)))
+
+    def evaluate(self, block: Block, point: Floats) -> Evaluation:
+        return evaluation(*self._integrated(block, point), self.free)
+
+    def effects(self, block: Block, point: Floats) -> tuple[Effects, Effects]:
+        quadrature = self._integrated(block, point)[0]
+        (mean, covariance), upper, heads = quadrature.moments(), len(self.structure.effects(UNIT)), block.nesting.units.starts
+
+        def of_level(level: int, clusters: Floats | slice, own: slice) -> Effects:
+            loading = quadrature.loading(level)
+            return Effects(mean[clusters, own] @ loading.T, loading @ covariance[clusters, own, own] @ loading.T)
+
+        return of_level(SCHOOL, slice(None), slice(upper, None)), of_level(UNIT, heads, slice(upper))
+
+    def draw(self, block: Block, point: Floats, stream: np.uint64) -> Floats:
+        """A plausible value of each student's theta: the unit's effects, the school's given those, and then theta.
+
+        The effects are drawn as normal, with their posterior's mean and covariance.
+        """
+        quadrature, students = self._integrated(block, point)
+        (mean, covariance), keys = quadrature.moments(), block.keys[block.nesting.schools.starts]
+        loadings = [quadrature.loading(level) for level in (UNIT, SCHOOL)]
+        noise = [
+            normals(keys[:, 1 + level], key_of(stream, level), loading.shape[1])
+            for level, loading in zip((UNIT, SCHOOL), loadings, strict=True)
+        ]
+        # The unit's effects come first in a triangular root, so all of its schools get the same ones.
+        standard = mean + (np.linalg.cholesky(covariance) @ np.hstack(noise)[..., None])[..., 0]
+        predicted = block.x @ point[: self.structure.fixed] + quadrature.of_students(standard @ np.hstack(loadings).T)
+        return students.draw(predicted, uniforms(block.keys[:, 0], key_of(stream, "student"), 2))
+
+    def _integrated(self, block: Block, point: Floats) -> tuple[Quadrature, Students]:
+        structure, sd = self.structure, float(np.exp(point[self.structure.residual]))
+        fixed = block.x @ point[: structure.fixed]
+        between = (outer(block.z) * structure.covariances(point).sum(axis=0)).sum(axis=(1, 2))
+        reach = _GRID_SDS * np.sqrt(sd**2 + between) + 0.5
+        students = Students(block.responses, self.items_at(point), sd, (fixed - reach).min(), (fixed + reach).max())
+        return Quadrature(block, structure, point, students), students
+
+    def _possible(self, point: Floats) -> bool:
+        items = self.items_at(point)
+        needs_positive_slope = self.priors.applies & bool(self.priors.log_slope) & self.free[:, 0]
+        return bool(items.ordered.all() and (items.slope[needs_positive_slope] > 0).all())

@@ -1,0 +1,144 @@
+"""The weighted linear mixed model, whose pseudo-likelihood has a closed form (Rabe-Hesketh and Skrondal, 2006)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from groupscore.common.arrays import Floats
+from groupscore.common.batches import Sums
+from groupscore.models.multilevel.effects import Effects
+from groupscore.models.multilevel.fitting import Evaluation
+from groupscore.models.multilevel.gaussian import NestedGaussian, outer
+from groupscore.models.multilevel.nesting import Block
+from groupscore.models.multilevel.newton import Height, Space
+from groupscore.models.multilevel.structure import SCHOOL, UNIT, Structure
+
+_IMAGINARY_STEP = 1e-20
+_LEAST_LOG_SD = np.log(1e-4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearBlock(Block):
+    """A block with the products that no parameter changes: Z'WZ and Z'WX of each school, and X'WX of all."""
+
+    zz: Floats
+    zx: Floats
+    xx: Floats
+
+
+def with_products(block: Block) -> LinearBlock:
+    schools, weighted = block.nesting.schools, block.x.T * block.nesting.student_weight
+    zx = np.stack([schools.sums(block.x * column[:, None]) for column in block.z.T], axis=1)
+    own = vars(block) | {"y": np.asfortranarray(block.y)}
+    return LinearBlock(**own, zz=schools.sums(outer(block.z)), zx=zx, xx=weighted @ block.x)
+
+
+def least_squares_sums(block: Block) -> Sums:
+    weight = block.nesting.student_weight
+    weighted = block.x.T * weight
+    return {"xx": weighted @ block.x, "xy": weighted @ block.y, "yy": weight @ block.y**2, "weight": weight.sum()}
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    """The model of one plausible `value`, which is measured in `unit`s."""
+
+    structure: Structure
+    value: int
+    unit: float
+    start: Floats
+
+    @classmethod
+    def for_each_value(cls, structure: Structure, sums: Sums) -> list[LinearModel]:
+        """Started from least squares; none if that leaves no residual."""
+        coefficients = np.linalg.lstsq(sums["xx"], sums["xy"], rcond=None)[0]
+        squares = sums["yy"] - (coefficients * sums["xy"]).sum(axis=0)
+        if (squares <= 1e-12 * sums["yy"]).any():
+            return []
+        unit = float(np.sqrt(squares.mean() / sums["weight"]))
+        return [cls(structure, value, unit, structure.start(each / unit)) for value, each in enumerate(coefficients.T)]
+
+    @property
+    def space(self) -> Space:
+        lower, stretched = np.full(len(self.start), -np.inf), np.zeros(len(self.start), bool)
+        lower[-1], stretched[self.structure.entries] = _LEAST_LOG_SD, True
+        return Space(lower, stretched, np.zeros((0, len(lower))), lambda _: True)
+
+    def prior(self, point: Floats) -> Height:
+        return Height(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))
+
+    def evaluate(self, block: Block, point: Floats) -> Evaluation:
+        """The information of the variances is the scores' derivative by a complex step, which is exact."""
+        assert isinstance(block, LinearBlock)
+        residuals, fixed = _Residuals(self, block, point), self.structure.fixed
+        information = np.zeros((len(point), len(point)))
+        for place, step in enumerate(_IMAGINARY_STEP * 1j * np.eye(len(point))[fixed:], fixed):
+            information[place] = information[:, place] = -residuals.gradient(point + step).imag / _IMAGINARY_STEP
+        information[:fixed, :fixed] = residuals.fixed_information(point)
+        return Evaluation(residuals.log_likelihood(point), residuals.unit_scores(point), information)
+
+    def effects(self, block: Block, point: Floats) -> tuple[Effects, Effects]:
+        gaussian, pull, _ = _Residuals(self, with_products(block), point).posterior(point)
+        of_schools, of_units = gaussian.means(pull)
+        school = gaussian.school.covariance
+        covariance = school + gaussian.inherited(school @ gaussian.precision)
+        return Effects(of_schools[..., 0], covariance), Effects(of_units[..., 0], gaussian.unit.covariance)
+
+
+class _Residuals:
+    """Each school's sums of the residuals from a point's fixed part. The methods take other variances too."""
+
+    def __init__(self, model: LinearModel, block: LinearBlock, point: Floats) -> None:
+        self.structure, self.unit, self.block, self.nesting = model.structure, model.unit, block, block.nesting
+        schools = block.nesting.schools
+        residual = block.y[:, model.value] / model.unit - block.x @ point[: model.structure.fixed]
+        self.z = schools.sums(block.z * residual[:, None])[..., None]
+        self.x, self.squares = schools.sums(block.x * residual[:, None]), schools.sums(residual**2)
+        self.count, self.weight = block.zz[:, 0, 0], block.nesting.school_weight
+
+    def posterior(self, point: Floats) -> tuple[NestedGaussian, Floats, Floats]:
+        """Also the schools' pulls, and the residual variance."""
+        variance = np.exp(2 * point[-1])
+        gaussian = NestedGaussian(self.nesting.units, self.block.zz / variance, self.structure.covariances(point))
+        return gaussian, self.z / variance, variance
+
+    def log_likelihood(self, point: Floats) -> float:
+        gaussian, pull, variance = self.posterior(point)
+        within = self.count * np.log(2 * np.pi * variance * self.unit**2) + self.squares / variance
+        return float(self.nesting.unit_weight @ gaussian.log_integrals(pull) - self.weight @ within / 2)
+
+    def fixed_information(self, point: Floats) -> Floats:
+        gaussian, _, variance = self.posterior(point)
+        pulls = self.block.zx / variance
+        explained = np.tensordot(pulls * self.weight[:, None, None], gaussian.total_mean(pulls), ((0, 1), (0, 1)))
+        return self.block.xx / variance - explained
+
+    def gradient(self, point: Floats) -> Floats:
+        effects, variances = self._variance_scores(point)
+        explained = np.tensordot(effects * self.weight[:, None], self.block.zx, 2)
+        return np.r_[(self.weight @ self.x - explained) * np.exp(-2 * point[-1]), variances.sum(axis=0)]
+
+    def unit_scores(self, point: Floats) -> Floats:
+        effects, variances = self._variance_scores(point)
+        fixed = self.nesting.units.sums(self.x - np.einsum("je,jep->jp", effects, self.block.zx))
+        return np.column_stack([fixed * (self.nesting.unit_weight * np.exp(-2 * point[-1]))[:, None], variances])
+
+    def _variance_scores(self, point: Floats) -> tuple[Floats, Floats]:
+        """The schools' total effects, and the units' weighted scores for the factors' entries and the residual SD."""
+        (gaussian, pull, variance), units = self.posterior(point), self.nesting.units
+        school, unit, factors = gaussian.school, gaussian.unit, self.structure.factors(point)
+        of_schools, of_units = gaussian.means(pull)
+        inherited = of_units[units.cluster]
+        left = (school.shrink @ pull - school.passed @ inherited)[..., 0]
+        between = {
+            SCHOOL: units.sums(outer(left) + gaussian.inherited(school.passed) - school.passed),
+            UNIT: outer((unit.shrink @ gaussian.unit_pull(pull))[..., 0]) - unit.passed,
+        }
+        entries = [(each @ factors[level])[:, self.structure.pattern[level]] for level, each in between.items()]
+        effects = (of_schools + inherited)[..., 0]
+        second = ((outer(effects) + gaussian.total_covariance()) * self.block.zz).sum(axis=(1, 2))
+        squares = self.squares - 2 * (effects * self.z[..., 0]).sum(axis=1) + second
+        scores = np.column_stack([*entries, units.sums(squares / variance - self.count)])
+        return effects, scores * self.nesting.unit_weight[:, None]
