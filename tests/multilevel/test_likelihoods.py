@@ -31,7 +31,15 @@ def block_of(frame, effects, weighted=True):
     weights = frame[["w", "school_w", "unit_w"]].to_numpy() ** weighted
     nesting = Nesting.of(frame.school.to_numpy(), frame.unit.to_numpy(), weights)
     x, keys = np.c_[np.ones(len(frame)), frame.x], frame[["id", "school", "unit"]].to_numpy(np.uint64)
-    return Block(0, nesting, x, x[:, :effects], frame[["theta"]].to_numpy(), Responses.from_matrix(scores, ITEMS.categories), keys)
+    return Block(
+        0,
+        nesting,
+        x,
+        x[:, :effects],
+        frame[["theta"]].to_numpy(),
+        Responses.from_matrix(scores, ITEMS.categories),
+        keys,
+    )
 
 
 def setting(name, linear, joint=False, weighted=True, **sizes):

@@ -20,7 +20,9 @@ def nested(seed, units=12, schools=4, students=12, sds=(0.8, 0.4, 0.3), slope_sd
     count = units * schools
     school = np.repeat(np.arange(count), random.integers((students + 1) // 2, students * 3 // 2 + 1, count))
     unit, size = school // schools, len(school)
-    frame = pd.DataFrame({"id": np.arange(size) + 1, "school": school + 1, "unit": unit + 1, "x": random.normal(size=size)})
+    frame = pd.DataFrame(
+        {"id": np.arange(size) + 1, "school": school + 1, "unit": unit + 1, "x": random.normal(size=size)}
+    )
     frame["school_x"], frame["unit_x"] = random.normal(size=count)[school], random.normal(size=units)[unit]
     frame["school_effect"] = random.normal(0, sds[1], count)[school]
     frame["unit_effect"] = random.normal(0, sds[2], units)[unit]

@@ -31,7 +31,9 @@ def evaluation(quadrature: Quadrature, students: Students, free: Bools) -> Evalu
         means, features = _given_unit(quadrature, quadrature.monomials[..., items.monomials])
         features = features.swapaxes(1, 2)
         slopes = items.slopes.reshape(-1, count).T
-        hessian[size:, size:] = items.hessian + slopes @ (features @ features.swapaxes(1, 2) @ items.slopes).reshape(-1, count)
+        hessian[size:, size:] = items.hessian + slopes @ (features @ features.swapaxes(1, 2) @ items.slopes).reshape(
+            -1, count
+        )
         hessian[size:, :size] = items.cross + slopes @ (features @ deviations).reshape(-1, size)
         hessian[:size, size:] = hessian[size:, :size].T
         means -= np.einsum("jb,jbm->jm", quadrature.unit_mass[units.cluster], means)[:, None]
@@ -39,7 +41,9 @@ def evaluation(quadrature: Quadrature, students: Students, free: Bools) -> Evalu
     totals = units.sums(given_unit)
     expected = np.einsum("kb,kbp->kp", quadrature.unit_mass, totals)
     if totals.shape[1] > 1:
-        hessian += _squares((totals - expected[:, None]) * np.sqrt(quadrature.unit_mass.T * nesting.unit_weight).T[..., None])
+        hessian += _squares(
+            (totals - expected[:, None]) * np.sqrt(quadrature.unit_mass.T * nesting.unit_weight).T[..., None]
+        )
     weight = nesting.unit_weight
     return Evaluation(float(weight @ quadrature.log_integrals), expected * weight[:, None], -hessian)
 
@@ -80,7 +84,10 @@ class _Structural:
     def school_scores(self) -> Floats:
         """At the nodes."""
         quadrature = self._quadrature
-        sums = [quadrature.school_sums(self._slope, self._predictors), quadrature.school_sums(self._sd_score, quadrature.block.z[:, :1])]
+        sums = [
+            quadrature.school_sums(self._slope, self._predictors),
+            quadrature.school_sums(self._sd_score, quadrature.block.z[:, :1]),
+        ]
         scores = quadrature.at_nodes(np.concatenate(sums, axis=-1))
         for columns, multiplier in self._groups[1:]:
             scores[..., columns.start] *= multiplier
@@ -89,9 +96,13 @@ class _Structural:
     def expected_hessian(self) -> Floats:
         size, predictors, curvature = self._quadrature.structure.size, self._predictors, derivative(self._slope)
         hessian = np.zeros((size, size))
-        for (place, (rows, one)), (later, (columns, other)) in combinations_with_replacement(enumerate(self._groups), 2):
+        for (place, (rows, one)), (later, (columns, other)) in combinations_with_replacement(
+            enumerate(self._groups), 2
+        ):
             powers = self._quadrature.powers(one * other) if place else self._powers[later]
-            hessian[rows, columns] = (predictors[:, rows].T * self._expected(curvature, powers)) @ predictors[:, columns]
+            hessian[rows, columns] = (predictors[:, rows].T * self._expected(curvature, powers)) @ predictors[
+                :, columns
+            ]
         for (rows, _), powers in zip(self._groups, self._powers, strict=True):
             hessian[rows, -1] = self._expected(derivative(self._sd_score), powers) @ predictors[:, rows]
         hessian[-1, -1] = self._expected(self._sd_curvature, self._powers[0]).sum()

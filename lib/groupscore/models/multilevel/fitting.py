@@ -13,9 +13,9 @@ import numpy as np
 from groupscore.common.arrays import Bools, Floats
 from groupscore.common.batches import Batches, Keyed, Sums
 from groupscore.models.multilevel.effects import Effects
-from groupscore.models.multilevel.nesting import Block
+from groupscore.models.multilevel.nesting import Block, Level
 from groupscore.models.multilevel.newton import Height, Search, Space, inverted
-from groupscore.models.multilevel.structure import Structure
+from groupscore.models.multilevel.structure import UNIT, Structure
 from groupscore.survey.regression.cases import group_sums
 
 log = logging.getLogger(__name__)
@@ -57,19 +57,28 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Census:
-    """A sum: how many students and clusters a fit has, and the overall weights of its students and units."""
+    """A sum: how many students and clusters a fit has, and the overall weights of its students and units.
+
+    `within` (level, column, column) has the predictors' cross products about their schools' and their units' means.
+    """
 
     students: int
     schools: int
     units: int
     weight: float
     unit_weight: float
+    within: Floats
 
     @classmethod
     def of(cls, block: Block) -> Census:
         nesting = block.nesting
         counts = len(block.x), len(nesting.units.weight), len(nesting.unit_weight)
-        return cls(*counts, float(nesting.student_weight.sum()), float(nesting.unit_weight.sum()))
+        within = []
+        for starts in (nesting.schools.starts, nesting.unit_heads):
+            plain = Level(starts, np.ones(len(block.x)))
+            centred = block.x - (plain.sums(block.x) / plain.sizes[:, None])[plain.cluster]
+            within.append(centred.T @ centred)
+        return cls(*counts, float(nesting.student_weight.sum()), float(nesting.unit_weight.sum()), np.array(within))
 
     def __add__(self, other: Census) -> Census:
         return Census(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -78,6 +87,11 @@ class Census:
     def factor(self) -> float:
         """Makes the weights sum to the number of students, so that priors and stopping rules ignore their scale."""
         return self.students / self.weight
+
+    def spare(self, level: int) -> int:
+        """A level's clusters, less the coefficients that only comparisons between them can estimate."""
+        between = int((np.linalg.eigvalsh(self.within[level]) < 1e-9 * self.students).sum())
+        return (self.schools, self.units)[level] - max(between, 1)
 
 
 @dataclass(frozen=True)
@@ -141,7 +155,11 @@ def _search(model: Model, census: Census, rough: bool) -> Search:
 
 
 def _evaluated(points: Mapping[Key, tuple[Model, Floats]], block: Block) -> Sums:
-    return {key: _sums(block, model.evaluate(block, point)) for key, (model, point) in points.items() if key[0] == block.target}
+    return {
+        key: _sums(block, model.evaluate(block, point))
+        for key, (model, point) in points.items()
+        if key[0] == block.target
+    }
 
 
 def _sums(block: Block, found: Evaluation) -> Sums:
@@ -159,6 +177,6 @@ def _sums(block: Block, found: Evaluation) -> Sums:
 
 def _between_units(found: Sums, census: Census, inverse: Floats, prior: Height) -> tuple[Floats, Keyed | None]:
     centred = found["outer"] - np.outer(found["gradient"], found["gradient"]) / census.units
-    middle = census.factor**2 * census.units / (census.units - 1) * centred + prior.information
+    middle = census.factor**2 * census.units / census.spare(UNIT) * centred + prior.information
     totals = found.get("totals")
     return inverse @ middle @ inverse, totals and Keyed(totals.keys, census.factor * totals.values @ inverse)

@@ -61,7 +61,9 @@ class ItemDerivatives:
         linear = np.outer(weights * offsets, quadrature.scaling[:, 1])
         quadratic = np.outer(weights * (offsets**2 - 1) / 2, quadrature.scaling[:, 2])
         centre = quadrature.anchors / self._students.sd
-        return np.stack([marginal, linear, quadratic, marginal * centre, marginal * (centre**2 - quadrature.integrals.powers[1])])
+        return np.stack(
+            [marginal, linear, quadratic, marginal * centre, marginal * (centre**2 - quadrature.integrals.powers[1])]
+        )
 
     def _add(self, rows: Ints) -> None:
         students, weight = self._students, self._weight[rows]
@@ -72,7 +74,9 @@ class ItemDerivatives:
         if not len(pairs):
             return
         columns, column = np.unique(self._parameter[pairs], return_inverse=True)
-        projected = (self._gradients[pairs] @ functionals.reshape(len(functionals), -1)).reshape(len(pairs), -1, len(rows))
+        projected = (self._gradients[pairs] @ functionals.reshape(len(functionals), -1)).reshape(
+            len(pairs), -1, len(rows)
+        )
         projected *= credits[self._outcome[pairs], None]
         found = group_sums(column, len(columns), projected.reshape(len(pairs), -1)).reshape(len(columns), -1, len(rows))
         linear, quadratic, by_sd, spread = found[:, 1], found[:, 2], found[:, 3], found[:, 4:]
@@ -85,7 +89,9 @@ class ItemDerivatives:
             quadratic * (weight * (fourth - second**2)),
         ]
         spread = (spread * np.sqrt(weight)).reshape(len(columns), -1)
-        self.hessian[np.ix_(columns, columns)] += spread @ spread.T - explained[0] @ linear.T - explained[1] @ quadratic.T
+        self.hessian[np.ix_(columns, columns)] += (
+            spread @ spread.T - explained[0] @ linear.T - explained[1] @ quadratic.T
+        )
         self._add_to_schools(rows, columns, found)
 
     def _functionals(self, rows: Ints) -> Floats:
@@ -118,7 +124,9 @@ def _complete_hessians(items: Items, counts: Floats, nodes: Floats) -> Floats:
     """Of each item's expected log-likelihood; axes (item, parameter, parameter)."""
 
     def gradient(shift: Floats) -> Floats:
-        return np.einsum("ipcq,icq->ip", log_probability_gradients(items.with_values(items.values + shift), nodes), counts)
+        return np.einsum(
+            "ipcq,icq->ip", log_probability_gradients(items.with_values(items.values + shift), nodes), counts
+        )
 
     shifts = _DIFFERENCE * np.eye(items.values.shape[1])
     return np.stack([gradient(shift) - gradient(-shift) for shift in shifts], axis=-1) / (2 * _DIFFERENCE)

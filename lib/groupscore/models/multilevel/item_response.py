@@ -51,7 +51,9 @@ class ItemResponseModel:
         lower, slopes, locations = np.full(free.shape, -np.inf), np.zeros(free.shape), np.zeros(free.shape)
         lower[:, -1], direction = _LEAST_GUESSING_LOGIT, np.sign(items.slope)
         slopes[:, 0] = direction
-        locations[:, 1:-1] = direction[:, None] * items.has_category[:, 1:] / items.slope_multiples.sum(axis=1, keepdims=True)
+        locations[:, 1:-1] = (
+            direction[:, None] * items.has_category[:, 1:] / items.slope_multiples.sum(axis=1, keepdims=True)
+        )
         gauges = [np.r_[np.zeros(size), each[free]] for each in (locations, slopes) if free[each != 0].all()]
         stretched = np.zeros(size + free.sum(), bool)
         stretched[self.structure.entries] = True
@@ -75,7 +77,11 @@ class ItemResponseModel:
 
     def effects(self, block: Block, point: Floats) -> tuple[Effects, Effects]:
         quadrature = self._integrated(block, point)[0]
-        (mean, covariance), upper, heads = quadrature.moments(), len(self.structure.effects(UNIT)), block.nesting.units.starts
+        (mean, covariance), upper, heads = (
+            quadrature.moments(),
+            len(self.structure.effects(UNIT)),
+            block.nesting.units.starts,
+        )
 
         def of_level(level: int, clusters: Floats | slice, own: slice) -> Effects:
             loading = quadrature.loading(level)

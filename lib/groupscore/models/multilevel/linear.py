@@ -31,14 +31,23 @@ class LinearBlock(Block):
 def with_products(block: Block) -> LinearBlock:
     schools, weighted = block.nesting.schools, block.x.T * block.nesting.student_weight
     zx = np.stack([schools.sums(block.x * column[:, None]) for column in block.z.T], axis=1)
-    own = vars(block) | {"y": np.asfortranarray(block.y)}
-    return LinearBlock(**own, zz=schools.sums(outer(block.z)), zx=zx, xx=weighted @ block.x)
+    products = {"zz": schools.sums(outer(block.z)), "zx": zx, "xx": weighted @ block.x}
+    return LinearBlock(**vars(block) | products | {"y": np.asfortranarray(block.y)})
 
 
 def least_squares_sums(block: Block) -> Sums:
     weight = block.nesting.student_weight
     weighted = block.x.T * weight
     return {"xx": weighted @ block.x, "xy": weighted @ block.y, "yy": weight @ block.y**2, "weight": weight.sum()}
+
+
+def _least_squares(sums: Sums) -> tuple[Floats, Floats]:
+    coefficients = np.linalg.lstsq(sums["xx"], sums["xy"], rcond=None)[0]
+    return coefficients, sums["yy"] - (coefficients * sums["xy"]).sum(axis=0)
+
+
+def leaves_residuals(sums: Sums) -> bool:
+    return bool((_least_squares(sums)[1] > 1e-12 * sums["yy"]).all())
 
 
 @dataclass(frozen=True)
@@ -52,11 +61,8 @@ class LinearModel:
 
     @classmethod
     def for_each_value(cls, structure: Structure, sums: Sums) -> list[LinearModel]:
-        """Started from least squares; none if that leaves no residual."""
-        coefficients = np.linalg.lstsq(sums["xx"], sums["xy"], rcond=None)[0]
-        squares = sums["yy"] - (coefficients * sums["xy"]).sum(axis=0)
-        if (squares <= 1e-12 * sums["yy"]).any():
-            return []
+        """Started from the `least_squares_sums`."""
+        coefficients, squares = _least_squares(sums)
         unit = float(np.sqrt(squares.mean() / sums["weight"]))
         return [cls(structure, value, unit, structure.start(each / unit)) for value, each in enumerate(coefficients.T)]
 

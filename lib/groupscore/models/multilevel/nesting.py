@@ -118,6 +118,7 @@ def whole_units(school: Ints, unit: Ints, students: int, schools: int) -> Iterat
     """Cut students, who are in runs, between units into pieces of about so many students and schools at most."""
     heads = run_starts(unit)
     filled = np.maximum(
-        np.diff(heads, append=len(unit)) / students, np.bincount(np.searchsorted(heads, run_starts(school), "right") - 1) / schools
+        np.diff(heads, append=len(unit)) / students,
+        np.bincount(np.searchsorted(heads, run_starts(school), "right") - 1) / schools,
     )
     yield from np.split(np.arange(len(unit)), heads[run_starts((np.cumsum(filled) - filled).astype(int))][1:])

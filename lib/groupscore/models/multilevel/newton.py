@@ -64,7 +64,9 @@ class Search:
     def _step(self, point: Floats, height: Height) -> bool:
         space = self._space
         stretch = np.where(space.stretched, np.hypot(point, _KNEE), 1)
-        information = height.information * np.outer(stretch, stretch) - np.diag(space.stretched * point * height.gradient)
+        information = height.information * np.outer(stretch, stretch) - np.diag(
+            space.stretched * point * height.gradient
+        )
         self.pinned = (point <= space.lower) & (height.gradient < 0)
         projector = space.projector(self.pinned)
         values, vectors = np.linalg.eigh(_confined(information, projector))

@@ -101,7 +101,9 @@ class Quadrature:
         for steps in range(_MODE_STEPS):
             slope, curvature = students.slope_and_curvature(fixed + self.of_students(effects))
             # With guessing, a log-likelihood may curve upwards.
-            precision = matrix_function(self.schools.sums(outer(z) * curvature[:, None, None]), lambda each: each.clip(0))
+            precision = matrix_function(
+                self.schools.sums(outer(z) * curvature[:, None, None]), lambda each: each.clip(0)
+            )
             pull = self.schools.sums(z * slope[:, None])[..., None] + precision @ effects[..., None]
             gaussian = NestedGaussian(self.units, precision, covariances)
             step = gaussian.total_mean(pull)[..., 0] - effects
@@ -121,7 +123,10 @@ class Quadrature:
 
     def _integrate(self, gaussian: NestedGaussian, pull: Floats) -> None:
         lower, upper, unit = self.loading(SCHOOL), self.loading(UNIT), self.units.cluster
-        school_rule, unit_rule = _Rule(lower, gaussian.precision, self.count), _Rule(upper, gaussian.unit_precision, self.count - 2)
+        school_rule, unit_rule = (
+            _Rule(lower, gaussian.precision, self.count),
+            _Rule(upper, gaussian.unit_precision, self.count - 2),
+        )
         centre = (gaussian.unit.shrink @ gaussian.unit_pull(pull))[..., 0] @ upper
         sums = self.schools.sums(self._terms(self.log_likelihood))[..., None]
         # Skewed schools move a unit's posterior away from the joint mode, the more so the more of them there are.
@@ -166,7 +171,9 @@ def derivative(polynomial: Floats) -> Floats:
 
 def _exponents(variables: int, degree: int) -> Ints:
     """Of every monomial up to a degree, lowest first."""
-    return np.array(sorted((each for each in product(range(degree + 1), repeat=variables) if sum(each) <= degree), key=sum))
+    return np.array(
+        sorted((each for each in product(range(degree + 1), repeat=variables) if sum(each) <= degree), key=sum)
+    )
 
 
 def _monomials(values: Floats, exponents: Ints) -> Floats:

@@ -32,22 +32,31 @@ Term = tuple[Factor, ...]
 
 
 @dataclass(frozen=True)
+class Random:
+    """Correlated effects that vary between the clusters that some variables form together, as in (1 + x | school)."""
+
+    clusters: tuple[str, ...]
+    terms: list[Term]
+
+
+@dataclass(frozen=True)
 class Formula:
-    """Terms come in order of their degree, and then as written."""
+    """Terms come in order of their degree, and then as written. Among `random` terms, the intercept is the empty one."""
 
     outcomes: list[Factor]
     terms: list[Term]
     intercept: bool
+    random: list[Random] = field(default_factory=list)
 
 
-def parse_formula(text: str) -> Formula:
-    reader = _Reader(text)
+def parse_formula(text: str, multilevel: bool = False) -> Formula:
+    reader = _Reader(text, multilevel)
     outcomes = [reader.outcome()]
     while reader.takes("+"):
         outcomes.append(reader.outcome())
     reader.expect("~")
     terms = reader.whole_sum()
-    return Formula(outcomes, sorted(terms, key=len), reader.intercept)
+    return Formula(outcomes, sorted(terms, key=len), reader.intercept, reader.random)
 
 
 def parse_terms(text: str) -> list[Term]:
@@ -64,14 +73,14 @@ def _distinct(terms: list[Term]) -> list[Term]:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, multilevel: bool = False) -> None:
         limits.require_within(len(text), LENGTH, "characters in the formula", "Shorten it.")
         self.text, self.tokens, self.place = text, [*_TOKEN.findall(text.strip()), "", ""], 0
-        self.intercept, self.depth = True, 0
-        if "|" in self.tokens:
+        self.intercept, self.depth, self.random = True, 0, list[Random]()
+        if "|" in self.tokens and not multilevel:
             raise InputError(
-                "A level such as (1 | school) makes a multilevel model, which is not available yet. Leave it out: the "
-                "standard errors already allow for the clustering of students in schools."
+                "A level such as (1 | school) makes a multilevel model, which only `regress` fits. Leave it out here: "
+                "the standard errors already allow for the clustering of students in schools."
             )
 
     @property
@@ -101,6 +110,8 @@ class _Reader:
 
     def whole_sum(self) -> list[Term]:
         terms = self.sum()
+        if self.next == "|":
+            raise self.error("brackets around the level, as in + (1 | school),")
         if self.next:
             raise self.error("+, *, : or the end (a power is written I(x^2), and a comparison (x > 2))")
         return terms
@@ -110,6 +121,8 @@ class _Reader:
         while sign:
             if constant := self.takes("0", "1"):
                 self.intercept = (constant == "1") == (sign == "+")
+            elif sign == "+" and not self.depth and self.at_level():
+                self.level()
             elif sign == "+":
                 terms = _distinct(terms + self.product())
             else:
@@ -117,6 +130,32 @@ class _Reader:
                 terms = [term for term in terms if frozenset(term) not in removed]
             sign = self.takes("+", "-")
         return terms
+
+    def at_level(self) -> bool:
+        """Whether the brackets that open here hold a bar."""
+        depth = 0
+        for token in self.tokens[self.place :]:
+            depth += (token == "(") - (token == ")")
+            if token == "|" or depth <= 0:
+                break
+        return depth == 1 and token == "|"
+
+    def level(self) -> None:
+        """As in lme4: || makes the effects independent, and a/b stands for a and a:b."""
+        self.expect("(")
+        fixed_intercept, self.intercept, self.depth = self.intercept, True, 1
+        slopes = self.sum()
+        terms: list[Term] = [()] * self.intercept + slopes
+        self.intercept, self.depth = fixed_intercept, 0
+        if not terms:
+            raise self.error("1 or a variable before the bar")
+        self.expect("|")
+        blocks, names = [[term] for term in terms] if self.takes("|") else [terms], [self.name()]
+        while separator := self.takes(":", "/"):
+            self.random += [Random(tuple(names), block) for block in blocks if separator == "/"]
+            names.append(self.name())
+        self.random += [Random(tuple(names), block) for block in blocks]
+        self.expect(")")
 
     def product(self) -> list[Term]:
         terms = self.interaction()

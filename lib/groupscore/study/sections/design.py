@@ -18,6 +18,17 @@ class PerSample(Section):
     count: str | None = None
 
 
+class LevelWeights(Section):
+    """The weight `columns` of a multilevel model's levels, by level, and how those within clusters are scaled.
+
+    A weight is the inverse of the overall chance of selection, or if `conditional`, of the chance within the cluster.
+    """
+
+    scaling: Literal["size", "effective", "none"]
+    columns: dict[str, str] = Field(default_factory=dict)
+    conditional: bool = False
+
+
 class Design(Section):
     method: Method | None = None
     weight: str | None = None
@@ -34,6 +45,8 @@ class Design(Section):
     independent: OneOrMore[str] = Field(default_factory=list)
     excluded: dict[str, OneOrMore[Code]] = Field(default_factory=dict)
     variance_values: Literal["all", "first"] = "all"
+    # Only analyses read it, so it stays out of the run's fingerprints and may change after a run.
+    level_weights: LevelWeights | None = Field(None, exclude=True)
 
     @property
     def replicated(self) -> bool:

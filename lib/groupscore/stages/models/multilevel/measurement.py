@@ -1,0 +1,64 @@
+"""A subscale's items, put on the standard scale on which a multilevel model is fitted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from groupscore.common import limits
+from groupscore.common.arrays import Bools, Floats
+from groupscore.common.errors import InputError, listing
+from groupscore.engine.tables import values_of
+from groupscore.irt.items import Items
+from groupscore.irt.priors import ItemPriors
+from groupscore.stages.analysis.published import Published
+from groupscore.stages.calibrate import _USUAL_OPTIONS, _priors
+from groupscore.stages.models.latent import Latent
+from groupscore.stages.published_items import PublishedItems
+
+JOINT_PARAMETERS = 2_000
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`items` and `priors` are on (theta - `mean`) / `sd`. `free` marks what a joint fit estimates."""
+
+    items: Items
+    free: Bools
+    priors: ItemPriors
+    metric: Floats
+    mean: float
+    sd: float
+
+    @classmethod
+    def of(cls, published: Published, latent: Latent, joint: bool, intercept: bool) -> Measurement:
+        if len(latent.subscales) > 1:
+            raise InputError(
+                f"A multilevel model of the item responses takes one subscale: {listing(latent.subscales)}. For "
+                f"{latent.name}, use --method pv."
+            )
+        if not intercept:
+            raise InputError("A multilevel model of the item responses needs an intercept. Leave `0 +` or `- 1` out.")
+        run = PublishedItems(published)
+        means, sds = (each[run.subscale(latent.subscales[0])] for each in run.distributions())
+        mean, sd = float(means.mean()), float(np.sqrt(np.mean(sds**2) + means.var()))
+        # Items that were held beside estimated ones tie the scale to another, so they stay held.
+        estimated = (latent.estimated if latent.estimated.any() else ~latent.estimated) & joint
+        free, metric = latent.items.estimable & estimated[:, None], values_of(run.table["metric"])[latent.chosen]
+        limits.require_within(int(free.sum()), JOINT_PARAMETERS, "item parameters", "Use --method direct.")
+        priors = ItemPriors.none(len(free))
+        if joint:
+            outcomes, options = run.outcomes, np.zeros(len(run.items))
+            options[values_of(outcomes["index"])] = values_of(outcomes["options"])
+            table: Any = SimpleNamespace(models=latent.items.models, held=~estimated, metric=metric * sd)
+            chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)[latent.chosen]
+            priors = _priors(published.settings.calibration.priors, table, chance)
+        if priors.difficulty:
+            priors = replace(priors, difficulty=((priors.difficulty[0] - mean) / sd, priors.difficulty[1] / sd))
+        return cls(latent.items.standardised(mean, sd), free, priors, metric, mean, sd)
+
+    def on_theta(self, items: Items) -> Items:
+        return items.standardised(-self.mean / self.sd, 1 / self.sd)

@@ -1,0 +1,170 @@
+"""What a fitted multilevel model says of its clusters, its students and its items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from groupscore.common.arrays import Floats, symmetric_root
+from groupscore.common.batches import Largest, Sums
+from groupscore.common.errors import InputError
+from groupscore.common.keyed_random import key_of, normals
+from groupscore.common.result import Result
+from groupscore.engine.tables import joined, values_of
+from groupscore.irt.standard_errors import published_errors
+from groupscore.lake.schemas import KEY
+from groupscore.lake.variables import Variable
+from groupscore.models.multilevel.item_response import ItemResponseModel
+from groupscore.models.multilevel.nesting import Block
+from groupscore.stages.cells import READ_TOGETHER
+from groupscore.stages.ingest.student_columns import plain_values
+from groupscore.stages.models.multilevel.coefficients import covariance, grouped
+from groupscore.stages.models.multilevel.levels import Grouping
+from groupscore.stages.models.multilevel.solution import Solution, Solved
+from groupscore.stages.models.observations import Observations
+
+
+def cluster_effects(solution: Solution) -> Result:
+    """A row for each effect of each cluster: its posterior mean and SD at the estimates, pooled by Rubin's rules."""
+    levels = solution.levels
+    if not (levels and solution.solved):
+        raise InputError("There are no effects to show: no model with a level above the student could be fitted.")
+    variables = list({each.name: each for level in levels[::-1] for each in [*level.scope, *level.variables]}.values())
+    codes = solution.batches.sum(partial(_codes, levels, variables))
+    rows = [row for piece in solution.blocks.expand(partial(_effects, solution.solved)).stream() for row in piece]
+    rows = [(target, -level, codes[level][key].value, *rest) for target, level, key, *rest in rows]
+    targets, places, values, _, *numbers = zip(*sorted(rows, key=_sort_order), strict=True)
+    own = {"level": [levels[-place].name for place in places]} | dict(
+        zip(("term", "estimate", "se", "n"), map(list, numbers), strict=True)
+    )
+    named = {
+        f"{each.name}_code" if each.name in own else each.name: [row[place] for row in values]
+        for place, each in enumerate(variables)
+    }
+    return grouped(solution, np.array(targets), {"level": own["level"]} | named | own)
+
+
+def _sort_order(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    return row[:2], [code for code in row[2] if code is not None], row[3]
+
+
+def _codes(levels: list[Grouping], variables: list[Variable], batch: Observations) -> Sums:
+    """By level and key, each cluster's values of the variables that name it or a cluster above it."""
+    found: Sums = {}
+    for place, level in enumerate(levels):
+        keys, first = np.unique(level.keys(batch), return_index=True)
+        naming = [each for above in levels[place:] for each in above.variables] + level.scope * (not level.of_samples)
+        heads = batch.table.take(first)
+        values = zip(
+            *(plain_values(heads, each) if each in naming else [None] * len(keys) for each in variables), strict=True
+        )
+        found[place] = dict(zip(keys.tolist(), map(Largest, values), strict=True))
+    return found
+
+
+def _as_sampled(block: Block) -> Block:
+    """A posterior should count each student and school once, however the fit scaled their weights."""
+    return replace(block, nesting=block.nesting.scaled("size"))
+
+
+def _effects(solved: Mapping[int, Solved], block: Block) -> Iterator[list[tuple[Any, ...]]]:
+    if block.target not in solved:
+        return
+    own, block = solved[block.target], _as_sampled(block)
+    loading, draws = own.unit * own.layout.standardising, len(own.fits)
+    by_level = zip(*(fit.model.effects(block, fit.point) for fit in own.fits), strict=True)
+    for level, (heads, found) in enumerate(
+        zip((block.nesting.schools.starts, block.nesting.unit_heads), by_level, strict=True)
+    ):
+        means = np.array([each.mean for each in found]) @ loading.T
+        variance = np.mean([np.einsum("ep,cpq,eq->ce", loading, each.covariance, loading) for each in found], axis=0)
+        variance += (1 + 1 / draws) * means.var(axis=0, ddof=1) if draws > 1 else 0
+        keys, sizes = block.keys[heads, 1 + level].tolist(), np.diff(heads, append=len(block.x)).tolist()
+        for effect in own.layout.structure.effects(level):
+            numbers = zip(
+                keys, means[..., effect].mean(axis=0), np.sqrt(variance[:, effect].clip(0)), sizes, strict=True
+            )
+            yield [(block.target, level, key, effect, own.layout.effects[effect], *rest) for key, *rest in numbers]
+
+
+def plausible_values(solution: Solution) -> Result:
+    """A row for each student of the fit, in the order of the student files. Each value has its own draw of the
+    coefficients and variances.
+    """
+    published, latent, count = solution.data.prepared.published, solution.data.latent, solution.request.draws
+    if not (latent and solution.solved):
+        raise InputError("No group has a fitted model to draw plausible values from.")
+    seed, points = key_of(published.settings.seed, "multilevel", latent.name), {}
+    for target, solved in solution.solved.items():
+        (fit,), size = solved.fits, solved.layout.structure.size
+        noise = normals(np.arange(count, dtype=np.uint64), key_of(seed, target), size)
+        errors = noise @ symmetric_root(covariance(solution, fit)[:size, :size])
+        points[target] = np.maximum(
+            fit.point + np.pad(errors, ((0, 0), (0, len(fit.point) - size))), fit.model.space.lower
+        )
+    keys, values = map(
+        np.concatenate,
+        zip(*solution.blocks.expand(partial(_drawn, solution.solved, points, seed)).stream(), strict=True),
+    )
+    ingested, scope = published.ingested, {variable.name: variable.column for variable in published.id_scope}
+    wanted = [("students", ingested.record, ["file", "row", "id", *scope.values()])]
+    table = joined(list(published.lake.students(wanted, ingested.groups(READ_TOGETHER)).stream()))
+    table = table.sort_by([("file", "ascending"), ("row", "ascending")])
+    _, rows, drawn = np.intersect1d(values_of(table[KEY]).view(np.uint64), keys, return_indices=True)
+    table, values = table.take(np.sort(rows)), values[drawn[np.argsort(rows)]]
+    columns: dict[str, Any] = {
+        "id": values_of(table["id"].cast(pa.int64()) if ingested.details["whole_ids"] else table["id"])
+    }
+    columns |= {name: values_of(table[column]) for name, column in scope.items()}
+    columns |= {f"{latent.name}_pv{draw}": each for draw, each in enumerate(values.T, 1)}
+    unfitted = (
+        int(solution.data.prepared.students.sum())
+        - len(table)
+        - sum(count for reason, count in solution.left_out.items() if reason not in solution.data.prepared.left_out)
+    )
+    left_out = published.left_out(solution.left_out | {"a group that has no fit": unfitted})
+    return Result(columns, f"none here; {count} plausible values from the multilevel model", left_out)
+
+
+def _drawn(
+    solved: Mapping[int, Solved], points: Mapping[int, Floats], seed: np.uint64, block: Block
+) -> Iterator[tuple[Any, Floats]]:
+    if own := solved.get(block.target):
+        model, block = own.fits[0].model, _as_sampled(block)
+        assert isinstance(model, ItemResponseModel)
+        thetas = [model.draw(block, point, key_of(seed, draw)) for draw, point in enumerate(points[block.target])]
+        yield block.keys[:, 0], own.origin + own.unit * np.column_stack(thetas)
+
+
+def joint_items(solution: Solution) -> Result:
+    """The items as a joint fit left them, on the published theta. What was held has no error."""
+    measurement, pieces = solution.measurement, []
+    if not (measurement and solution.solved):
+        raise InputError("No group has a fitted model to take items from.")
+    for solved in solution.solved.values():
+        (fit,), size = solved.fits, solved.layout.structure.size
+        assert isinstance(fit.model, ItemResponseModel)
+        standard, free = fit.model.items_at(fit.point), fit.model.free
+        place = np.where(free, size + np.cumsum(free).reshape(free.shape) - 1, -1)
+        blocks = np.pad(covariance(solution, fit), (0, 1))[place[:, :, None], place[:, None, :]]
+        items, metric = measurement.on_theta(standard), measurement.metric
+        se = {name: each * measurement.sd for name, each in published_errors(standard, blocks).items()}
+        piece = {"item": items.names, "model": items.models, "D": metric}
+        piece |= {"a": items.slope / metric, "a_se": se["slope"][:, 0] / measurement.sd**2 / metric}
+        piece |= {
+            "b": items.difficulty,
+            "b_se": se["b"][:, 0],
+            "c": items.guessing,
+            "c_se": se["c"][:, 0] / measurement.sd,
+        }
+        steps = np.where(items.max_score[:, None] > 1, items.difficulty[:, None] - items.steps, np.nan)
+        for step in range(steps.shape[1] * bool(items.max_score.max() > 1)):
+            piece |= {f"d{step + 1}": steps[:, step], f"d{step + 1}_se": se["d"][:, step] + 0 * steps[:, step]}
+        pieces.append(piece)
+    columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return grouped(solution, np.repeat(list(solution.solved), len(measurement.items)), columns)
