@@ -35,3 +35,11 @@ def nested(seed, units=12, schools=4, students=12, sds=(0.8, 0.4, 0.3), slope_sd
         scores = simulate_scores(items, frame.theta.to_numpy(), random)
         frame = frame.join(pd.DataFrame(scores, columns=items.names, dtype=float))
     return frame
+
+
+def item_table(items):
+    """The items as a study takes them, all on the subscale `math`."""
+    d = np.where(items.max_score[:, None] > 1, items.difficulty[:, None] - items.steps, np.nan)
+    columns = {"item": items.names, "subscale": "math", "model": items.models, "max_score": items.max_score, "D": 1.0}
+    columns |= {"a": items.slope, "b": items.difficulty, "c": items.guessing}
+    return pd.DataFrame(columns | {f"d{step}": values for step, values in enumerate(d.T, 1)})

@@ -72,8 +72,8 @@ class _Structural:
         self._quadrature, self._weight = quadrature, block.nesting.student_weight
         self._predictors = np.column_stack([block.x, block.z[:, row]])
         self._groups: list[tuple[slice, Floats | float]] = [(slice(structure.fixed), 1.0)]
-        for place, (own, effect) in enumerate(zip(level, column, strict=True), structure.fixed):
-            standard = quadrature.standard[own][..., np.searchsorted(structure.effects(own), effect)]
+        for place, (own, effect) in enumerate(zip(level.tolist(), column, strict=True), structure.fixed):
+            standard = quadrature.standard[own][..., structure.effects(own).tolist().index(effect)]
             self._groups.append((slice(place, place + 1), standard))
         self._powers = [quadrature.powers(multiplier) for _, multiplier in self._groups]
         self._slope = derivative(quadrature.log_likelihood)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,13 @@ class LinearBlock(Block):
 def with_products(block: Block) -> LinearBlock:
     schools, weighted = block.nesting.schools, block.x.T * block.nesting.student_weight
     zx = np.stack([schools.sums(block.x * column[:, None]) for column in block.z.T], axis=1)
-    products = {"zz": schools.sums(outer(block.z)), "zx": zx, "xx": weighted @ block.x}
-    return LinearBlock(**vars(block) | products | {"y": np.asfortranarray(block.y)})
+    products: dict[str, Any] = {
+        "zz": schools.sums(outer(block.z)),
+        "zx": zx,
+        "xx": weighted @ block.x,
+        "y": np.asfortranarray(block.y),
+    }
+    return LinearBlock(**vars(block) | products)
 
 
 def least_squares_sums(block: Block) -> Sums:

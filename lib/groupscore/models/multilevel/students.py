@@ -56,7 +56,7 @@ class Students:
         for some in slices(predicted.shape[1], max(_IN_CACHE // (len(predicted) * len(self.nodes)), 16)):
             density, peak[:, some] = self.density(some, predicted[:, some])
             raw[:, :, some] = (powers @ density.reshape(len(density), -1)).reshape(5, len(predicted), -1)
-        centre, moments = predicted / self.sd, [1.0, *(raw[1:] / raw[0])]
+        centre, moments = predicted / self.sd, list(raw / raw[0])
         # Repeated differences move the moments from the origin to the centre.
         for least in range(1, 5):
             for degree in range(4, least - 1, -1):

@@ -41,7 +41,7 @@ class Random:
 
 @dataclass(frozen=True)
 class Formula:
-    """Terms come in order of their degree, and then as written. Among `random` terms, the intercept is the empty one."""
+    """Terms come in order of their degree, and then as written. A `random` intercept is the empty term."""
 
     outcomes: list[Factor]
     terms: list[Term]

@@ -15,6 +15,7 @@ from groupscore.common.keyed_random import Keys
 from groupscore.engine.protocol import Dataset
 from groupscore.engine.tables import values_of
 from groupscore.irt.responses import Responses
+from groupscore.models.multilevel.linear import with_products
 from groupscore.models.multilevel.nesting import Block, Nesting, whole_units
 from groupscore.stages.analysis.selection import Tally
 from groupscore.stages.models.multilevel.layout import Layout
@@ -86,7 +87,6 @@ class Assembly:
     levels: list[Grouping]
     weights: Weights
     layouts: Mapping[int, Layout]
-    shifts: Mapping[int, float]
     latent: bool
     taylor: Linearisation | None
 
@@ -95,7 +95,7 @@ class Assembly:
         size, first, places = _LATENT_STUDENTS_AT_ONCE if self.latent else _STUDENTS, 0, {}
         for target in self.layouts:
             places[target] = range(first, first := first + -(-students[target] // size))
-        return batches.regroup(partial(self._split, places), first).expand(self._blocks)
+        return batches.regroup(partial(self._split, places), max(first, 1)).expand(self._blocks)
 
     def _split(self, places: Mapping[int, range], batch: Observations) -> Iterator[tuple[int, _Members]]:
         if not len(batch):
@@ -124,8 +124,9 @@ class Assembly:
             nesting = Nesting.of(own.keys[:, 1], own.keys[:, 2], own.weights).scaled(self.weights.scaling)
             self._check(own, nesting)
             x, z = layout.predictors(own.x)
-            y = own.y - self.shifts[own.target]
-            yield Block(own.target, nesting, x, z, y, own.responses, own.keys, self._design_units(own, nesting))
+            y = own.y - layout.shift
+            block = Block(own.target, nesting, x, z, y, own.responses, own.keys, self._design_units(own, nesting))
+            yield block if self.latent else with_products(block)
 
     def _check(self, members: _Members, nesting: Nesting) -> None:
         for place, level in enumerate(self.levels, 1):

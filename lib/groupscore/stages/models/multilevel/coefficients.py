@@ -11,7 +11,8 @@ from groupscore.common.result import Result
 from groupscore.models.multilevel.fitting import Fit
 from groupscore.models.multilevel.structure import UNIT
 from groupscore.stages.analysis.estimate import cell_columns
-from groupscore.stages.models.multilevel.solution import Solution, Solved
+from groupscore.stages.models.multilevel.fits import Solved
+from groupscore.stages.models.multilevel.solution import Solution
 from groupscore.stages.regression.fitted import _notes
 from groupscore.survey.intervals import t_interval, two_sided_p
 from groupscore.survey.taylor import summarise_taylor
@@ -85,7 +86,7 @@ def _rows(solution: Solution, place: int, notes: list[str]) -> list[dict[str, An
     elif target in solution.unsolved:
         notes = [f"no estimate: {solution.unsolved[target]}", *notes]
     kept = prepared.bases[target].kept.tolist() if solved else []
-    entries = [
+    entries: list[tuple[dict[str, Any], Any]] = [
         (
             {"term": columns.names[column], "label": columns.labels[column]}
             | (found[kept.index(column)] if column in kept else {}),

@@ -22,7 +22,8 @@ COEFFICIENTS, SLOPES, LATENT_SLOPES = 200, 7, 1
 class Layout:
     """The fit's predictors are x times `whitening`, and its random ones are (1, x[`slopes`]) times `standardising`.
 
-    `fixed` and `effects` name the raw columns of each, and `levels` the levels from the lowest up.
+    `fixed` and `effects` name the raw columns of each, and `levels` the levels from the lowest up. `shift` is taken
+    off the outcome.
     """
 
     structure: Structure
@@ -32,6 +33,7 @@ class Layout:
     fixed: list[str]
     effects: list[str]
     levels: list[str]
+    shift: float
 
     @classmethod
     def of(cls, columns: Columns, basis: Basis, levels: list[Grouping], latent: bool) -> Layout:
@@ -61,6 +63,7 @@ class Layout:
             [columns.names[column] for column in basis.kept],
             ["intercept", *(columns.names[column] for column in effects[1:])],
             [level.name for level in levels],
+            basis.shift,
         )
 
     def predictors(self, x: Floats) -> tuple[Floats, Floats]:
@@ -69,7 +72,7 @@ class Layout:
     @property
     def variances(self) -> list[tuple[int, int, int]]:
         """The level, row and column of each reported entry of the covariances: the top level's first."""
-        entries = map(tuple, np.argwhere(self.structure.pattern).tolist())
+        entries = [(level, row, column) for level, row, column in np.argwhere(self.structure.pattern).tolist()]
         return sorted(entries, key=lambda entry: (-entry[0], entry[1] != entry[2]))
 
     @property

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +16,17 @@ from groupscore.stages.analysis.published import Published
 from groupscore.stages.calibrate import _USUAL_OPTIONS, _priors
 from groupscore.stages.models.latent import Latent
 from groupscore.stages.published_items import PublishedItems
+from groupscore.study.item_table import ItemTable
 
 JOINT_PARAMETERS = 2_000
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """`items` and `priors` are on (theta - `mean`) / `sd`. `free` marks what a joint fit estimates."""
+    """`items` and `priors` are on (theta - `mean`) / `sd`. `free` marks what a joint fit estimates.
+
+    The score is `origin` + `unit` times that standard theta.
+    """
 
     items: Items
     free: Bools
@@ -32,6 +34,8 @@ class Measurement:
     metric: Floats
     mean: float
     sd: float
+    origin: float
+    unit: float
 
     @classmethod
     def of(cls, published: Published, latent: Latent, joint: bool, intercept: bool) -> Measurement:
@@ -53,12 +57,14 @@ class Measurement:
         if joint:
             outcomes, options = run.outcomes, np.zeros(len(run.items))
             options[values_of(outcomes["index"])] = values_of(outcomes["options"])
-            table: Any = SimpleNamespace(models=latent.items.models, held=~estimated, metric=metric * sd)
+            names, models = latent.items.names.tolist(), latent.items.models.tolist()
+            table = ItemTable([], names, models, latent.subscales, latent.subscale_of_item, ~estimated, metric * sd)
             chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)[latent.chosen]
             priors = _priors(published.settings.calibration.priors, table, chance)
         if priors.difficulty:
             priors = replace(priors, difficulty=((priors.difficulty[0] - mean) / sd, priors.difficulty[1] / sd))
-        return cls(latent.items.standardised(mean, sd), free, priors, metric, mean, sd)
+        origin, unit = latent.offset + latent.slopes[0] * mean, latent.slopes[0] * sd
+        return cls(latent.items.standardised(mean, sd), free, priors, metric, mean, sd, origin, unit)
 
     def on_theta(self, items: Items) -> Items:
         return items.standardised(-self.mean / self.sd, 1 / self.sd)

@@ -24,8 +24,9 @@ from groupscore.models.multilevel.nesting import Block
 from groupscore.stages.cells import READ_TOGETHER
 from groupscore.stages.ingest.student_columns import plain_values
 from groupscore.stages.models.multilevel.coefficients import covariance, grouped
+from groupscore.stages.models.multilevel.fits import Solved
 from groupscore.stages.models.multilevel.levels import Grouping
-from groupscore.stages.models.multilevel.solution import Solution, Solved
+from groupscore.stages.models.multilevel.solution import Solution
 from groupscore.stages.models.observations import Observations
 
 

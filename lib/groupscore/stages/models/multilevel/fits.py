@@ -1,0 +1,142 @@
+"""From blocks of students to each group's fits, or to the reason why a group has none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats
+from groupscore.common.batches import Batches, Sums
+from groupscore.common.errors import ConvergenceError, listing
+from groupscore.irt.items import Items
+from groupscore.models.multilevel.fitting import MOST_PASSES, Census, Fit, FitFailure, Key, Model, fit
+from groupscore.models.multilevel.item_response import ItemResponseModel
+from groupscore.models.multilevel.linear import LinearModel, least_squares_sums, leaves_residuals
+from groupscore.models.multilevel.nesting import Block
+from groupscore.models.multilevel.structure import SCHOOL, UNIT
+from groupscore.stages.cells import Cells
+from groupscore.stages.models.multilevel.layout import Layout
+from groupscore.stages.models.multilevel.measurement import Measurement
+
+
+@dataclass(frozen=True)
+class Solved:
+    """One group's fits, one for each plausible value. The outcome is `origin` + `unit` times what was fitted."""
+
+    layout: Layout
+    census: Census
+    fits: list[Fit]
+    origin: float
+    unit: float
+
+
+class Fitter:
+    """Counts each group's students in one pass. `unsolved` says why some groups cannot be fitted."""
+
+    def __init__(
+        self, blocks: Batches[Block], layouts: Mapping[int, Layout], cells: Cells, items: Items | None
+    ) -> None:
+        self._blocks, self._layouts, self._cells = blocks, layouts, cells
+        sums = blocks.sum(partial(_counted, items)) if layouts else {}
+        reasons = {target: _unidentified(sums.get(target), layout.levels) for target, layout in layouts.items()}
+        self.unsolved = {target: reason for target, reason in reasons.items() if reason}
+        self._sums = {target: sums[target] for target in layouts if target not in self.unsolved}
+        self._censuses = {target: each["census"] for target, each in self._sums.items()}
+
+    def linear(self) -> dict[int, Solved]:
+        models = {
+            (target, model.value): model
+            for target, sums in self._sums.items()
+            for model in LinearModel.for_each_value(self._layouts[target].structure, sums["least_squares"])
+        }
+        fits = self._fit(models)
+        return {
+            target: self._solved(target, fits, self._layouts[target].shift, models[target, 0].unit)
+            for target in self._sums
+        }
+
+    def item_response(self, measurement: Measurement) -> dict[int, Solved]:
+        """A joint fit starts from a rough one with the items held, whose passes are cheaper."""
+        models, held, joint = {}, np.zeros_like(measurement.free), bool(measurement.free.any())
+        free = {target: self._free(target, measurement) for target in self._sums}
+        for target in self._sums:
+            structure = self._layouts[target].structure
+            start = structure.start(np.zeros(structure.fixed))
+            models[target, 0] = ItemResponseModel(structure, measurement.items, held, measurement.priors, start)
+        fits = self._fit(models, rough=joint)
+        if joint:
+            fits = self._fit(
+                {
+                    key: replace(model, free=free[key[0]], structure_start=fits[key].point)
+                    for key, model in models.items()
+                }
+            )
+        return {target: self._solved(target, fits, measurement.origin, measurement.unit) for target in self._sums}
+
+    def _solved(self, target: int, fits: Mapping[Key, Fit], origin: float, unit: float) -> Solved:
+        own = [each for key, each in fits.items() if key[0] == target]
+        return Solved(self._layouts[target], self._censuses[target], own, origin, unit)
+
+    def _free(self, target: int, measurement: Measurement) -> Bools:
+        """An item that no student of a group took stays as it is."""
+        items, credits = measurement.items, self._sums[target]["credits"]
+        free = measurement.free & credits.any(axis=1)[:, None]
+        unearned = np.flatnonzero(free.any(axis=1) & (items.has_category & (credits == 0)).any(axis=1))
+        if len(unearned):
+            raise ConvergenceError(
+                f"The model{self._place(target)} is not identified: no student earned one of the scores of "
+                f"{listing(items.names[unearned])}. Use --method direct, or more students."
+            )
+        return free
+
+    def _fit(self, models: Mapping[Key, Model], rough: bool = False) -> dict[Key, Fit]:
+        try:
+            return fit(self._blocks, models, self._censuses, rough) if models else {}
+        except FitFailure as failure:
+            raise self._explained(failure, models[failure.target, 0]) from None
+
+    def _explained(self, failure: FitFailure, model: Model) -> ConvergenceError:
+        names, remedy = self._layouts[failure.target].parameter_names, "Leave a term or a level out."
+        if isinstance(model, ItemResponseModel) and max(failure.parameters) >= len(names):
+            names += [f"item {model.items.names[item]}" for item in np.nonzero(model.free)[0]]
+            remedy = "Use --method direct, or set calibration.priors."
+        culprits = listing(dict.fromkeys(names[parameter] for parameter in failure.parameters))
+        fault = (
+            f"is not identified: the likelihood is flat in {culprits}"
+            if failure.flat
+            else f"did not converge in {MOST_PASSES} passes: {culprits} still moves"
+        )
+        return ConvergenceError(f"The model{self._place(failure.target)} {fault}. {remedy}")
+
+    def _place(self, target: int) -> str:
+        return f" for {self._cells.names(np.array([target]))[0]}" if self._cells.variables else ""
+
+
+def _counted(items: Items | None, block: Block) -> Sums:
+    if items is None:
+        return {block.target: {"census": Census.of(block), "least_squares": least_squares_sums(block)}}
+    credits: Floats = np.bincount(block.responses.outcome, block.responses.credit, len(items) * items.categories)
+    return {block.target: {"census": Census.of(block), "credits": credits.reshape(len(items), -1)}}
+
+
+def _unidentified(sums: Sums | None, levels: list[str]) -> str:
+    """What can be told without fitting."""
+    if sums is None:
+        return "no student is left"
+    census: Census = sums["census"]
+    lower, upper = (levels[0], levels[-1]) if levels else ("sampling unit",) * 2
+    if census.units < 2:
+        return f"all students are in one {upper}"
+    if levels and census.schools == census.students:
+        return f"each {lower} has one student, so its variance cannot be told from the residual's"
+    if len(levels) > 1 and census.units == census.schools:
+        return f"each {upper} has one {lower}, so their variances cannot be told apart"
+    for level, name in ((SCHOOL, lower), (UNIT, upper)):
+        if census.spare(level) < 1:
+            return f"the predictors tell every {name} from the others, which leaves nothing to vary"
+    if "least_squares" in sums and not leaves_residuals(sums["least_squares"]):
+        return "the predictors fit the outcome exactly"
+    return ""

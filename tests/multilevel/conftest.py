@@ -1,0 +1,39 @@
+from functools import partial
+
+import pandas as pd
+import pytest
+from support.multilevel import bank, item_table, nested
+from support.studies import plain_study
+
+SIMPLE = {"method": "srs", "school": "school"}
+
+
+@pytest.fixture(scope="session")
+def opened(tmp_path_factory):
+    """Runs a study of some students, and gives what opens it under further overrides."""
+
+    def run(frame, design=None, **keys):
+        keys |= {"design": SIMPLE | (design or {})}
+        study = partial(plain_study, tmp_path_factory.mktemp("multilevel"), {"path": frame, "id": "id"}, **keys)
+        (study().calibrate if "items" in keys else study().run)()
+
+        def reopened(level_weights=None, **more):
+            return study(design=keys["design"] | {"level_weights": level_weights}, **more)
+
+        return reopened
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tested(opened):
+    """Students who took 12 items of four models: the items, the students, and what opens their study."""
+    items = bank(12)
+    frame = nested(3, units=30, schools=4, students=12, slope_sd=0.25, items=items)
+    frame.loc[::4, items.names[:4]] = None
+    scales = {"subscale": ["math"], "location": [250.0], "scale": [50.0]}
+    return (
+        items,
+        frame,
+        opened(frame, items=item_table(items), scales=pd.DataFrame(scales), calibration={"parameters": "given"}),
+    )

@@ -1,0 +1,93 @@
+"""Multilevel item response models against simulated truth. benchmarks/recovery/multilevel.py has the long study."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support.multilevel import item_table
+
+FULL = "math ~ x + school_x + unit_x + (1 + x | school) + (1 | unit)"
+TRUTH = {
+    "intercept": 255,
+    "x": 20,
+    "school_x": 15,
+    "unit_x": 10,
+    "unit_variance": 15**2,
+    "school_variance": 20**2,
+    "school_variance:x": 12.5**2,
+    "school_covariance:intercept:x": 0,
+    "residual_variance": 40**2,
+}
+
+
+def near_standard(errors, within):
+    return abs(np.mean(errors)) < within and abs(np.std(errors) - 1) < within
+
+
+@pytest.fixture(scope="module")
+def direct(tested):
+    return tested[2]().regress(FULL, method="direct")
+
+
+def test_four_levels_recover_the_truth(direct):
+    assert direct.term.tolist() == list(TRUTH)
+    assert (abs(direct.estimate - list(TRUTH.values())) < 3 * direct.se).all()
+
+
+def test_a_joint_fit_recovers_the_items_and_carries_their_error(tested, direct):
+    items, _, study = tested
+    joint, found = (study().regress(FULL, method="joint", joint_items=wanted) for wanted in (False, True))
+    assert (abs(joint.estimate - list(TRUTH.values())) < 3 * joint.se).all()
+    assert joint.log_likelihood[0] > direct.log_likelihood[0]
+    assert (joint.se / joint.estimate).iloc[-1] > 1.05 * (direct.se / direct.estimate).iloc[-1]
+    assert found.a.mean() == pytest.approx(items.slope.mean())
+    names = [name for name in ("a", "b", "c", "d1", "d2", "d3") if name in found]
+    errors = ((found[names] - item_table(items)[names]) / found[[f"{name}_se" for name in names]].to_numpy()).to_numpy()
+    assert near_standard(errors[np.isfinite(errors)], 0.4)
+
+
+def test_effects_miss_the_truth_by_their_errors(tested):
+    _, frame, study = tested
+    effects = study().regress(FULL, method="direct", effects=True).query("term == 'intercept'")
+    for level, within in (("school", 0.2), ("unit", 0.4)):
+        found, truth = effects[effects.level == level], 50 * frame.groupby(level)[f"{level}_effect"].first()
+        assert near_standard((found.estimate - found[level].map(truth)) / found.se, within)
+
+
+def test_plausible_values_are_like_the_truth_at_every_level(tested):
+    _, frame, study = tested
+    drawn = study().regress(FULL, method="direct", draws=12)
+    assert drawn.id.tolist() == frame.id.tolist()
+    values, truth = (drawn.drop(columns="id") - 250) / 50, frame.theta
+    for groups, within in ((frame.id, 0.06), (frame.school, 0.2), (frame.unit, 0.4)):
+        means = values.groupby(groups).mean()
+        errors = means.mean(axis=1) - truth.groupby(groups).mean()
+        assert near_standard(errors / np.sqrt(13 / 12 * means.var(axis=1).mean()), within)
+    assert values.var().mean() == pytest.approx(truth.var(), rel=0.06)
+
+
+def test_students_alone_have_the_calibrated_distribution(tested):
+    study = tested[2]()
+    table, (group,) = study.regress("math ~ (1 | student)", method="direct"), study.export("groups").to_dict("records")
+    assert table.estimate.tolist() == pytest.approx([250 + 50 * group["mean"], (50 * group["sd"]) ** 2], rel=5e-4)
+    assert table.log_likelihood[0] == pytest.approx(group["log_likelihood"], abs=1e-3)
+
+
+@pytest.mark.parametrize("method", ["pv", "joint"])
+def test_the_weights_scale_the_row_order_and_unused_columns_change_nothing(opened, tested, method):
+    items, frame = tested[0], tested[1].query("unit <= 10")
+    other = frame.sample(frac=1, random_state=0).assign(unused=1, unit_w=lambda rows: rows.unit_w * 1e4)
+    weights = {"scaling": "size", "columns": {"school": "school_w", "unit": "unit_w"}}
+    formula = f"{'theta' if method == 'pv' else 'math'} ~ x + (1 | unit/school)"
+    first, second = (
+        opened(each, {"weight": "w"}, items=item_table(items))(weights).regress(formula, method=method)
+        for each in (frame, other)
+    )
+    pd.testing.assert_frame_equal(first[["estimate", "se"]], second[["estimate", "se"]], rtol=1e-6)
+
+
+def test_spark_gives_the_same_fit(tested, spark):
+    study, model = tested[2], "math ~ x + (1 | unit/school)"
+    found, expected = (
+        study(engine=engine).regress(model, method="direct", effects=True) for engine in ("spark", "local")
+    )
+    pd.testing.assert_frame_equal(found, expected)
