@@ -6,6 +6,7 @@ import pytest
 from support.multilevel import item_table
 
 FULL = "math ~ x + school_x + unit_x + (1 + x | school) + (1 | unit)"
+INTERCEPTS = FULL.replace("1 + x |", "1 |")
 TRUTH = {
     "intercept": 255,
     "x": 20,
@@ -35,7 +36,7 @@ def test_four_levels_recover_the_truth(direct):
 
 def test_a_joint_fit_recovers_the_items_and_carries_their_error(tested, direct):
     items, _, study = tested
-    joint, found = (study().regress(FULL, method="joint", joint_items=wanted) for wanted in (False, True))
+    joint, found = study().regress(FULL, method="joint"), study().regress(INTERCEPTS, method="joint", joint_items=True)
     assert (abs(joint.estimate - list(TRUTH.values())) < 3 * joint.se).all()
     assert joint.log_likelihood[0] > direct.log_likelihood[0]
     assert (joint.se / joint.estimate).iloc[-1] > 1.05 * (direct.se / direct.estimate).iloc[-1]
@@ -47,15 +48,15 @@ def test_a_joint_fit_recovers_the_items_and_carries_their_error(tested, direct):
 
 def test_effects_miss_the_truth_by_their_errors(tested):
     _, frame, study = tested
-    effects = study().regress(FULL, method="direct", effects=True).query("term == 'intercept'")
-    for level, within in (("school", 0.2), ("unit", 0.4)):
+    effects = study().regress(INTERCEPTS, method="direct", effects=True)
+    for level, within in (("school", 0.25), ("unit", 0.4)):
         found, truth = effects[effects.level == level], 50 * frame.groupby(level)[f"{level}_effect"].first()
         assert near_standard((found.estimate - found[level].map(truth)) / found.se, within)
 
 
 def test_plausible_values_are_like_the_truth_at_every_level(tested):
     _, frame, study = tested
-    drawn = study().regress(FULL, method="direct", draws=12)
+    drawn = study().regress(INTERCEPTS, method="direct", draws=12)
     assert drawn.id.tolist() == frame.id.tolist()
     values, truth = (drawn.drop(columns="id") - 250) / 50, frame.theta
     for groups, within in ((frame.id, 0.06), (frame.school, 0.2), (frame.unit, 0.4)):

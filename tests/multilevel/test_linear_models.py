@@ -125,7 +125,7 @@ def test_taylor_errors_are_the_linearised_jackknife(opened, weighted, sample):
 def test_effects_are_the_best_linear_predictions(plain, sample):
     formula = "theta ~ x + (x | school) + (1 | unit)"
     fit, effects = plain.regress(formula).set_index("term").estimate, plain.regress(formula, effects=True)
-    assert list(effects.columns) == ["level", "unit", "school", "term", "estimate", "se", "n"]
+    assert list(effects.columns) == ["level", "unit", "school", "term", "estimate", "se", "posterior_sd", "n"]
     own, found = sample[sample.unit == 3], effects[effects.unit == 3]
     schools = np.eye(5)[own.school - 11]
     z = np.column_stack(
@@ -136,7 +136,8 @@ def test_effects_are_the_best_linear_predictions(plain, sample):
     prior[0, 0] = fit["unit_variance"]
     gain = prior @ z.T @ np.linalg.inv(z @ prior @ z.T + fit["residual_variance"] * np.eye(len(own)))
     assert found.estimate.to_numpy() == pytest.approx(gain @ (own.theta - fit["intercept"] - fit["x"] * own.x))
-    assert found.se.to_numpy() == pytest.approx(np.sqrt(np.diag(prior - gain @ z @ prior)))
+    assert found.posterior_sd.to_numpy() == pytest.approx(np.sqrt(np.diag(prior - gain @ z @ prior)))
+    assert (found.se / found.posterior_sd).between(1.001, 1.2).all()
     assert found.n.tolist() == [len(own), *np.repeat(schools.sum(axis=0), 2)]
 
 

@@ -1,8 +1,13 @@
 """What the data say of each cluster's effects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from groupscore.common.arrays import Floats
+
+_NUDGE = 0.01
 
 
 @dataclass(frozen=True)
@@ -11,3 +16,22 @@ class Effects:
 
     mean: Floats
     covariance: Floats
+
+
+def predicted(
+    effects_at: Callable[[Floats], tuple[Effects, ...]], point: Floats, directions: Floats, loading: Floats
+) -> list[Floats]:
+    """For each level, three arrays (cluster, effect) of the effects times `loading`: their posterior means, their
+    posterior variances, and the variance that the point's error along `directions` adds (Kass and Steffey, 1989).
+    """
+    at = effects_at(point)
+    added = [np.zeros(level.mean.shape) for level in at]
+    for direction in directions:
+        for total, level, moved in zip(added, at, effects_at(point + _NUDGE * direction), strict=True):
+            total += ((moved.mean - level.mean) @ loading.T / _NUDGE) ** 2
+    return [
+        np.array(
+            [level.mean @ loading.T, np.einsum("ep,cpq,eq->ce", loading, level.covariance, loading).clip(0), total]
+        )
+        for level, total in zip(at, added, strict=True)
+    ]

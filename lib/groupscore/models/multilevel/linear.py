@@ -92,7 +92,8 @@ class LinearModel:
         return Evaluation(residuals.log_likelihood(point), residuals.unit_scores(point), information)
 
     def effects(self, block: Block, point: Floats) -> tuple[Effects, Effects]:
-        gaussian, pull, _ = _Residuals(self, with_products(block), point).posterior(point)
+        assert isinstance(block, LinearBlock)
+        gaussian, pull, _ = _Residuals(self, block, point).posterior(point)
         of_schools, of_units = gaussian.means(pull)
         school = gaussian.school.covariance
         covariance = school + gaussian.inherited(school @ gaussian.precision)

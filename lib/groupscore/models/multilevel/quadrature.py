@@ -24,7 +24,7 @@ _MODE_STEPS, _MODE_WITHIN = 40, 0.02
 _RECENTRINGS, _CENTRED_WITHIN = 8, 0.1
 _LEAST_SPREAD = 0.05
 _NODES_BY_WIDTH = ((0.3, 7), (0.55, 11), (np.inf, 15))
-_MOST_NODES_WITH_A_SLOPE = 11
+_MOST_NODES_WITH_A_SLOPE = 9
 
 
 class Quadrature:
@@ -74,7 +74,8 @@ class Quadrature:
 
     def powers(self, factor: Floats | float = 1.0) -> Floats:
         """The posterior mean of a `factor` at the nodes times each power of a student's deviation."""
-        moments = np.einsum("jba,jbam->jm", self.mass * factor, self.monomials)
+        mass = (self.mass * factor).reshape(len(self.mass), 1, -1)
+        moments = (mass @ self.monomials.reshape(len(mass), mass.shape[2], -1))[:, 0]
         return (self.expansion * moments[self.schools.cluster]) @ (self.degree[:, None] == np.arange(self.count))
 
     @cached_property
@@ -125,7 +126,7 @@ class Quadrature:
         lower, upper, unit = self.loading(SCHOOL), self.loading(UNIT), self.units.cluster
         school_rule, unit_rule = (
             _Rule(lower, gaussian.precision, self.count),
-            _Rule(upper, gaussian.unit_precision, self.count - 2),
+            _Rule(upper, gaussian.unit_precision, self.count // 2 + 2),
         )
         centre = (gaussian.unit.shrink @ gaussian.unit_pull(pull))[..., 0] @ upper
         sums = self.schools.sums(self._terms(self.log_likelihood))[..., None]
@@ -179,11 +180,12 @@ def _exponents(variables: int, degree: int) -> Ints:
 def _monomials(values: Floats, exponents: Ints) -> Floats:
     """From (..., variable) to (..., monomial). Each is an earlier one times a variable."""
     place = {tuple(each): index for index, each in enumerate(exponents.tolist())}
-    monomials = np.ones((len(exponents), *values.shape[:-1]))
+    variables, monomials = np.moveaxis(values, -1, 0).copy(), np.empty((len(exponents), *values.shape[:-1]))
+    monomials[0] = 1
     for index, each in enumerate(exponents[1:], 1):
         variable = int(np.argmax(each))
         earlier = place[tuple(each - (np.arange(len(each)) == variable))]
-        np.multiply(monomials[earlier], values[..., variable], out=monomials[index])
+        np.multiply(monomials[earlier], variables[variable], out=monomials[index])
     return np.moveaxis(monomials, 0, -1)
 
 

@@ -19,7 +19,10 @@ from groupscore.engine.tables import joined, values_of
 from groupscore.irt.standard_errors import published_errors
 from groupscore.lake.schemas import KEY
 from groupscore.lake.variables import Variable
+from groupscore.models.multilevel.effects import predicted
+from groupscore.models.multilevel.fitting import Fit
 from groupscore.models.multilevel.item_response import ItemResponseModel
+from groupscore.models.multilevel.linear import LinearBlock, with_products
 from groupscore.models.multilevel.nesting import Block
 from groupscore.stages.cells import READ_TOGETHER
 from groupscore.stages.ingest.student_columns import plain_values
@@ -31,17 +34,25 @@ from groupscore.stages.models.observations import Observations
 
 
 def cluster_effects(solution: Solution) -> Result:
-    """A row for each effect of each cluster: its posterior mean and SD at the estimates, pooled by Rubin's rules."""
+    """A row for each effect of each cluster: its posterior mean and SD, and an error that carries the parameters'."""
     levels = solution.levels
     if not (levels and solution.solved):
         raise InputError("There are no effects to show: no model with a level above the student could be fitted.")
     variables = list({each.name: each for level in levels[::-1] for each in [*level.scope, *level.variables]}.values())
     codes = solution.batches.sum(partial(_codes, levels, variables))
-    rows = [row for piece in solution.blocks.expand(partial(_effects, solution.solved)).stream() for row in piece]
+    directions = {
+        target: [_error_directions(solution, each, fit) for fit in each.fits]
+        for target, each in solution.solved.items()
+    }
+    rows = [
+        row
+        for piece in solution.blocks.expand(partial(_effects, solution.solved, directions)).stream()
+        for row in piece
+    ]
     rows = [(target, -level, codes[level][key].value, *rest) for target, level, key, *rest in rows]
     targets, places, values, _, *numbers = zip(*sorted(rows, key=_sort_order), strict=True)
     own = {"level": [levels[-place].name for place in places]} | dict(
-        zip(("term", "estimate", "se", "n"), map(list, numbers), strict=True)
+        zip(("term", "estimate", "se", "posterior_sd", "n"), map(list, numbers), strict=True)
     )
     named = {
         f"{each.name}_code" if each.name in own else each.name: [row[place] for row in values]
@@ -70,27 +81,38 @@ def _codes(levels: list[Grouping], variables: list[Variable], batch: Observation
 
 def _as_sampled(block: Block) -> Block:
     """A posterior should count each student and school once, however the fit scaled their weights."""
-    return replace(block, nesting=block.nesting.scaled("size"))
+    block = replace(block, nesting=block.nesting.scaled("size"))
+    return with_products(block) if isinstance(block, LinearBlock) else block
 
 
-def _effects(solved: Mapping[int, Solved], block: Block) -> Iterator[list[tuple[Any, ...]]]:
+def _error_directions(solution: Solution, solved: Solved, fit: Fit) -> Floats:
+    """Changes (direction, parameter) of the coefficients and variances, whose products add up to their covariance."""
+    size = solved.layout.structure.size
+    return np.pad(symmetric_root(covariance(solution, fit)[:size, :size]), ((0, 0), (0, len(fit.point) - size)))
+
+
+def _effects(
+    solved: Mapping[int, Solved], directions: Mapping[int, list[Floats]], block: Block
+) -> Iterator[list[tuple[Any, ...]]]:
     if block.target not in solved:
         return
     own, block = solved[block.target], _as_sampled(block)
     loading, draws = own.unit * own.layout.standardising, len(own.fits)
-    by_level = zip(*(fit.model.effects(block, fit.point) for fit in own.fits), strict=True)
-    for level, (heads, found) in enumerate(
-        zip((block.nesting.schools.starts, block.nesting.unit_heads), by_level, strict=True)
-    ):
-        means = np.array([each.mean for each in found]) @ loading.T
-        variance = np.mean([np.einsum("ep,cpq,eq->ce", loading, each.covariance, loading) for each in found], axis=0)
-        variance += (1 + 1 / draws) * means.var(axis=0, ddof=1) if draws > 1 else 0
+    found = [
+        predicted(partial(fit.model.effects, block), fit.point, each, loading)
+        for fit, each in zip(own.fits, directions[block.target], strict=True)
+    ]
+    for level, heads in enumerate((block.nesting.schools.starts, block.nesting.unit_heads)):
+        means, given, added = np.array([each[level] for each in found]).swapaxes(0, 1)
+        variance = given.mean(axis=0) + ((1 + 1 / draws) * means.var(axis=0, ddof=1) if draws > 1 else 0)
+        numbers = np.array([means.mean(axis=0), np.sqrt(variance + added.mean(axis=0)), np.sqrt(variance)]).T
         keys, sizes = block.keys[heads, 1 + level].tolist(), np.diff(heads, append=len(block.x)).tolist()
         for effect in own.layout.structure.effects(level):
-            numbers = zip(
-                keys, means[..., effect].mean(axis=0), np.sqrt(variance[:, effect].clip(0)), sizes, strict=True
-            )
-            yield [(block.target, level, key, effect, own.layout.effects[effect], *rest) for key, *rest in numbers]
+            clusters = zip(keys, numbers[effect].tolist(), sizes, strict=True)
+            yield [
+                (block.target, level, key, effect, own.layout.effects[effect], *row, size)
+                for key, row, size in clusters
+            ]
 
 
 def plausible_values(solution: Solution) -> Result:
@@ -102,12 +124,10 @@ def plausible_values(solution: Solution) -> Result:
         raise InputError("No group has a fitted model to draw plausible values from.")
     seed, points = key_of(published.settings.seed, "multilevel", latent.name), {}
     for target, solved in solution.solved.items():
-        (fit,), size = solved.fits, solved.layout.structure.size
-        noise = normals(np.arange(count, dtype=np.uint64), key_of(seed, target), size)
-        errors = noise @ symmetric_root(covariance(solution, fit)[:size, :size])
-        points[target] = np.maximum(
-            fit.point + np.pad(errors, ((0, 0), (0, len(fit.point) - size))), fit.model.space.lower
-        )
+        (fit,) = solved.fits
+        directions = _error_directions(solution, solved, fit)
+        noise = normals(np.arange(count, dtype=np.uint64), key_of(seed, target), len(directions))
+        points[target] = np.maximum(fit.point + noise @ directions, fit.model.space.lower)
     keys, values = map(
         np.concatenate,
         zip(*solution.blocks.expand(partial(_drawn, solution.solved, points, seed)).stream(), strict=True),
