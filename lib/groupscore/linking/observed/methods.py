@@ -146,13 +146,15 @@ def _require_enough(counts: Counts, assumption: str) -> None:
 
 def _smoothed(counts: Counts, table: int, smoothing: str | Degrees) -> Smoothed:
     observed, examinees = counts.tables[table], counts.examinees[table]
-    if isinstance(smoothing, str):
-        return best_smoothing(observed, examinees, smoothing)
-    degrees = smoothing if observed.shape[1] > 1 else (smoothing[0], 0, 0)
+    # A criterion must at least be able to keep the variance.
+    asked = (2, 1, 1) if isinstance(smoothing, str) else smoothing
+    degrees = asked if observed.shape[1] > 1 else (asked[0], 0, 0)
     for axis, highest in enumerate(highest_degrees(observed)):
         if max(degrees[axis], degrees[2]) > highest:
             raise InputError(
                 f"Only {highest + 1} different scores occur on {counts.layout.name_of((table, axis))}, too few for "
-                f"smoothing of degree {max(degrees[axis], degrees[2])}. Use degree {highest} or less."
+                f"smoothing of degree {max(degrees[axis], degrees[2])}. Use a lower degree, or --smooth none."
             )
+    if isinstance(smoothing, str):
+        return best_smoothing(observed, examinees, smoothing)
     return smooth(observed, examinees, degrees)

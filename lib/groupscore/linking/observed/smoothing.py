@@ -64,9 +64,9 @@ def smooth(table: Floats, examinees: float, degrees: Degrees) -> Smoothed:
 def best_smoothing(table: Floats, examinees: float, criterion: str) -> Smoothed:
     """The degree from 2 to 8, the same for both scores, with the lowest AIC or BIC."""
     price, room, fits = 2 if criterion == "aic" else np.log(examinees), highest_degrees(table), []
-    for degree in range(2, min(max(*room, 2), _HIGHEST_CHOSEN) + 1):
+    for degree in range(2, min(max(room), _HIGHEST_CHOSEN) + 1):
         try:
-            fits.append(smooth(table, examinees, (min(degree, room[0]), min(degree, room[1]), min(1, *room))))
+            fits.append(smooth(table, examinees, (min(degree, room[0]), min(degree, room[1]), min(1, room[1]))))
         except ConvergenceError:
             if not fits:
                 raise
