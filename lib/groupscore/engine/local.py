@@ -21,7 +21,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 Partition = Callable[[], Iterable[T]]
 
-_MEMORY_VARIABLE, _DEFAULT_MEMORY_MB = "GROUPSCORE_MEMORY_MB", 512
+_MEMORY_VARIABLE, _DEFAULT_MEMORY_MB = "GROUPSCORE_MEMORY_MB", 256
 
 
 def available_cores() -> int:
