@@ -30,7 +30,7 @@ _PROBABILITY = "Of mastering an item: a number such as 0.67, or naep (0.65, and 
 
 
 def _items(
-    study: Annotated[Path | None, typer.Argument(metavar="[STUDY]", help="The study file.")] = None,
+    study: Annotated[Path | None, typer.Argument(metavar="STUDY", help="The study file.")] = None,
     items: Annotated[str | None, typer.Option(metavar="FILE", help="Item parameters, in place of a study.")] = None,
     metric: Annotated[float | None, typer.Option("--D", help="The D of those --items that state none.")] = None,
     score: Annotated[str | None, typer.Option("--score", help="A subscale. Default: the composite.")] = None,
@@ -57,7 +57,7 @@ def map_standards(
     file: SmallFileOptions,
     score: Scale,
     results: Annotated[
-        str | None, typer.Argument(metavar="[RESULTS]", help="Schools' results on the states' tests.")
+        str | None, typer.Argument(metavar="RESULTS", help="Schools' results on the states' tests.")
     ] = None,
     percent: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="The percentage that meets a standard; may be repeated.")
