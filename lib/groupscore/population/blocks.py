@@ -32,6 +32,7 @@ class Cohort:
     responses: Responses
     variables: Variables
     tag: Any = None
+    replicates: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Block:
     sites: Sites
     predictors: Predictors
     tag: Any
+    replicates: Floats | None = None
 
 
 def blocks_of(contrasts: Contrasts, school_centre: Floats | None, scored: ScoredCohort) -> Iterator[Block]:
@@ -125,6 +127,6 @@ def blocks_of(contrasts: Contrasts, school_centre: Floats | None, scored: Scored
     for part, indicators in scored.slices:
         sites = Sites(scored.sites.precision[:, part].copy(), scored.sites.shift[:, part].copy())
         predictors = Predictors.of(columns, part)
-        yield Block(
-            cohort.keys[part], cohort.weight[part], cohort.school[part], indicators, sites, predictors, cohort.tag
-        )
+        keys, weight, school = cohort.keys[part], cohort.weight[part], cohort.school[part]
+        replicates = None if cohort.replicates is None else cohort.replicates[part]
+        yield Block(keys, weight, school, indicators, sites, predictors, cohort.tag, replicates)

@@ -59,6 +59,20 @@ class Basis:
     def components(self) -> int:
         return self.matrix.shape[1] - self.unshrunk
 
+    def rotations(self) -> list[Floats]:
+        """The nearest rotations (direction, predictor) of the predictors to the main directions and to the components.
+
+        Random numbers that come through them do not depend on the signs and order that an eigensolver chose.
+        """
+        rotations = []
+        for is_main, directions in zip((True, False), np.split(self.matrix, [self.unshrunk], axis=1), strict=True):
+            standard = directions * self.predictor_sd[:, None]
+            # The intercept of a component only centres it, and would tie the draws to the origins of the variables.
+            standard[0] = np.arange(standard.shape[1]) == 0 if is_main else 0
+            left, _, right = np.linalg.svd(standard, full_matrices=False)
+            rotations.append((left @ right).T)
+        return rotations
+
 
 def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance_retained: float | None) -> Basis:
     """The basis for predictors in the order of `blocks_of`: `main` counts the intercept.

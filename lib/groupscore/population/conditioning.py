@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,12 +11,16 @@ import numpy as np
 from groupscore.common.arrays import run_starts
 from groupscore.common.batches import Batches, Distinct, Sums
 from groupscore.common.errors import InputError
+from groupscore.common.keyed_random import key_of
 from groupscore.population.blocks import Cohort, ScoredCohort, blocks_of
 from groupscore.population.components import choose_basis, cross_products
 from groupscore.population.contrasts import Categories, Contrasts, describe
+from groupscore.population.methods import method_named
 from groupscore.population.model import Measurement, PopulationModel, Specification
 from groupscore.population.plausible_values import Draws, plausible_values
-from groupscore.population.regression import Stopping, fit_regression
+from groupscore.population.refits import refit_in_replicates
+from groupscore.population.regression import fit_regression
+from groupscore.population.updates import Problem
 
 _SCHOOL = "(school)"
 _FEW_SCHOOLS = 24
@@ -28,9 +33,17 @@ class NoUsableDataError(InputError):
 
 
 def condition(
-    cohorts: Batches[Cohort], measurement: Measurement, specification: Specification
+    cohorts: Batches[Cohort],
+    measurement: Measurement,
+    specification: Specification,
+    replicated: Sequence[Measurement] = (),
 ) -> tuple[PopulationModel, Batches[Draws]]:
-    """Fit the model, and give it with the (lazy) draws of every student, with or without responses."""
+    """Fit the model, and give it with the (lazy) draws of every student, with or without responses.
+
+    `replicated` are the items under the full weight and then under each of the cohorts' replicate weights. With them,
+    the model is fitted again under each, and the draws show how that moves them.
+    """
+    method = method_named(specification.method, len(specification.subscales))
     splines, unit = measurement.splines, measurement.unit
     scored = cohorts.map(partial(ScoredCohort.of, splines)).keep()
     outline = scored.sum(_outline)
@@ -58,8 +71,11 @@ def condition(
             f"{basis.unshrunk} main effects are too many for {moments['students']} students with responses. "
             "Move variables from conditioning.main to conditioning.components."
         )
-    stopping = Stopping(specification.tolerance, specification.max_passes, specification.quiet)
-    fit = fit_regression(blocks, splines, basis, moments, centre, stopping)
+    stream = key_of(specification.seed, specification.scope)
+    problem = Problem(
+        blocks, splines, basis, moments, specification.tolerance, specification.max_passes, specification.quiet, stream
+    )
+    fit = fit_regression(problem, centre, method)
     model = PopulationModel(
         predictors=labels,
         coefficients=basis.matrix @ fit.coefficients,
@@ -73,7 +89,8 @@ def condition(
     )
     if not specification.allow_small_residual:
         _refuse_leaks(model, moments, specification.subscales)
-    draws = plausible_values(blocks, measurement, model, specification)
+    refits = refit_in_replicates(problem, fit, [each.splines for each in replicated])
+    draws = plausible_values(blocks, measurement, model, specification, method, refits)
     coefficients = model.coefficients * unit
     coefficients[0] += measurement.origin
     return replace(model, coefficients=coefficients, covariance=fit.covariance * np.outer(unit, unit)), draws

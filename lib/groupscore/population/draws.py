@@ -29,6 +29,11 @@ def posterior_draws(approximation: Approximation, posterior: Posterior, normals:
     return posterior.mean.T[..., None] + sd[..., None] * np.stack(shapes, axis=1)
 
 
+def normal_draws(_approximation: Approximation, posterior: Posterior, normals: Floats) -> Floats:
+    """As `posterior_draws`, from the normal distribution that has the posterior's moments."""
+    return posterior.mean.T[..., None] + symmetric_root(np.moveaxis(posterior.covariance, -1, 0)) @ normals
+
+
 def _log_marginals(approximation: Approximation) -> list[Floats]:
     """Each subscale's log posterior on the grid, in units of its normal approximation; axes (node, student)."""
     subscales, sd = range(approximation.subscales), approximation.sd

@@ -27,8 +27,10 @@ class Measurement:
     unit: Floats
 
     @classmethod
-    def of(cls, items: Items, subscale_of_item: Ints) -> Measurement:
-        origin, unit = np.transpose([items.take(subscale_of_item == k).metric for k in np.unique(subscale_of_item)])
+    def of(cls, items: Items, subscale_of_item: Ints, like: Measurement | None = None) -> Measurement:
+        """On the items' own metric, or on that of `like`."""
+        own = np.transpose([items.take(subscale_of_item == k).metric for k in np.unique(subscale_of_item)])
+        origin, unit = (like.origin, like.unit) if like else own
         standard = items.standardised(origin[subscale_of_item], unit[subscale_of_item])
         return cls(ItemSplines.of(standard, subscale_of_item), origin, unit)
 
@@ -48,8 +50,9 @@ class Specification:
     seed: int = 0
     scope: str = ""
     tolerance: float = 3e-4
-    max_passes: int = 200
+    max_passes: int | None = None
     quiet: bool = False
+    method: str = "propagation"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,13 +14,18 @@ from groupscore.common.batches import Batches
 from groupscore.common.keyed_random import Keys, key_of, normals
 from groupscore.population.blocks import Block
 from groupscore.population.draws import posterior_draws
+from groupscore.population.integration import Students, propagation
+from groupscore.population.methods import Method
 from groupscore.population.model import Measurement, PopulationModel, Specification
-from groupscore.population.regression import approximate
+from groupscore.population.refits import Refit
 
 
 @dataclass(frozen=True)
 class Draws:
-    """A block's posterior moments and plausible values (student, subscale, draw), on the theta scale."""
+    """A block's posterior moments and plausible values (student, subscale, draw), on the theta scale.
+
+    `refitted` has one draw under each refit of the model, all from the same random numbers.
+    """
 
     keys: Keys
     weight: Floats
@@ -27,34 +33,32 @@ class Draws:
     covariance: Floats
     values: Floats
     tag: Any
+    refitted: Floats | None = None
 
 
 def plausible_values(
-    blocks: Batches[Block], measurement: Measurement, model: PopulationModel, specification: Specification
+    blocks: Batches[Block],
+    measurement: Measurement,
+    model: PopulationModel,
+    specification: Specification,
+    method: Method,
+    refits: Sequence[Refit] = (),
 ) -> Batches[Draws]:
     """Draws for every student. `model` is still on the measurement's working metric."""
     shifts = _coefficient_draws(model, specification)
-    return blocks.map(partial(_draw, measurement, model.coefficients, model.covariance, shifts, specification))
+    return blocks.map(
+        partial(_draw, measurement, model.coefficients, model.covariance, shifts, specification, method, refits)
+    )
 
 
 def _coefficient_draws(model: PopulationModel, specification: Specification) -> Floats:
-    """Errors in the coefficients with axes (predictor, subscale, draw).
-
-    The normal numbers belong to named predictors and reach the components through the nearest rotation,
-    so the signs and order that an eigensolver gives the components change nothing.
-    """
+    """Errors in the coefficients with axes (predictor, subscale, draw), from normal numbers of named predictors."""
     basis, keys = model.basis, np.array([key_of(specification.scope, label) for label in model.predictors])
     shifts = np.zeros((len(keys), len(specification.subscales), specification.draws))
-    parts = np.split(basis.matrix, [basis.unshrunk], axis=1)
-    for kind, directions, noise in zip(
-        ("main", "components"), parts, (model.fit.main_noise, model.fit.component_noise), strict=True
-    ):
-        standard = directions * basis.predictor_sd[:, None]
-        # The intercept of a component only centres it, and would tie the draws to the origins of the variables.
-        standard[0] = np.arange(standard.shape[1]) == 0 if kind == "main" else 0
-        left, _, right = np.linalg.svd(standard, full_matrices=False)
+    parts, noises = np.split(basis.matrix, [basis.unshrunk], axis=1), (model.fit.main_noise, model.fit.component_noise)
+    for kind, directions, rotation, noise in zip(("main", "components"), parts, basis.rotations(), noises, strict=True):
         numbers = symmetric_root(noise) @ _normals(keys, kind, specification)
-        shifts += np.tensordot(directions @ (left @ right).T, numbers, 1)
+        shifts += np.tensordot(directions @ rotation, numbers, 1)
     return shifts
 
 
@@ -69,15 +73,25 @@ def _draw(
     covariance: Floats,
     shifts: Floats,
     specification: Specification,
+    method: Method,
+    refits: Sequence[Refit],
     block: Block,
 ) -> Draws:
     predictors = block.predictors.dense()
-    approximation = approximate(measurement.splines, coefficients.T @ predictors, covariance, block)
-    posterior = approximation.corrected()
-    values = posterior_draws(approximation, posterior, _normals(block.keys, "student", specification))
+    numbers, stream = _normals(block.keys, "student", specification), key_of(specification.seed, specification.scope)
+    students = Students.of(measurement.splines, block, coefficients.T @ predictors, covariance, stream)
+    approximation, posterior = (method.describe or method.integrate)(students)
+    values = method.draw(approximation, posterior, numbers)
     # A change in the prior mean reaches the posterior through I - S W.
     reach = np.eye(len(covariance)) - covariance @ np.moveaxis(posterior.information, -1, 0)
     values += reach @ np.tensordot(predictors.T, shifts, 1)
     origin, unit = measurement.origin, measurement.unit
     moments = origin + unit * posterior.mean.T, np.moveaxis(posterior.covariance, -1, 0) * np.outer(unit, unit)
-    return Draws(block.keys, block.weight, *moments, origin[:, None] + unit[:, None] * values, block.tag)
+    again = [_redrawn(refit, block, predictors, numbers[..., :1]) for refit in refits]
+    refitted = origin[:, None] + unit[:, None] * np.concatenate(again, axis=2) if refits else None
+    return Draws(block.keys, block.weight, *moments, origin[:, None] + unit[:, None] * values, block.tag, refitted)
+
+
+def _redrawn(refit: Refit, block: Block, predictors: Floats, numbers: Floats) -> Floats:
+    students = Students.of(refit.splines, block, refit.coefficients.T @ predictors, refit.covariance)
+    return posterior_draws(*propagation(students), numbers)

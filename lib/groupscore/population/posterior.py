@@ -79,6 +79,11 @@ class Approximation:
                 self._absorb(subscale, change, change * mean + shift * np.sqrt(variance) * (1 / variance + change))
         return self
 
+    def place(self, subscale: int, theta: Floats, slope: Floats, precision: Floats) -> None:
+        """Replace a site by the one with this slope and precision at theta."""
+        precision = np.maximum(precision, self._least_precision)
+        self._absorb(subscale, precision - self.precision[subscale], slope + precision * theta - self.shift[subscale])
+
     @property
     def sd(self) -> Floats:
         return np.sqrt(np.einsum("kks->ks", self.covariance))
@@ -88,6 +93,15 @@ class Approximation:
         log_ratio = self.likelihoods.at(subscale, theta)
         log_ratio -= theta * (self.shift[subscale] - 0.5 * self.precision[subscale] * theta)
         return log_ratio
+
+    def log_ratio_with_derivatives(self, subscale: int, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """log r and its first and second derivatives."""
+        value, first, second = self.likelihoods.with_derivatives(subscale, theta)
+        pull = self.precision[subscale] * theta
+        first += pull - self.shift[subscale]
+        value += theta * (0.5 * pull - self.shift[subscale])
+        second += self.precision[subscale]
+        return value, first, second
 
     def loadings(self) -> Floats:
         """Loadings of the one factor that best gives each student's posterior correlations."""
@@ -109,11 +123,7 @@ class Approximation:
         return common + nodes[:, None, None] * (sd * np.sqrt(1 - loading**2)), weights
 
     def corrected(self) -> Posterior:
-        """The posterior with the ratios integrated in.
-
-        With u and U the gradient and Hessian of log E[product of r] in m, the moments become m + V u
-        and V + V U V, and the chain rule through dm/dmu = I - V T gives g and W.
-        """
+        """The posterior with the ratios integrated in."""
         diagonal = np.arange(self.subscales)
         log_masses, shifts, spreads = np.array([self._tilt(subscale) for subscale in diagonal.tolist()]).swapaxes(0, 1)
         sd = self.sd
@@ -123,6 +133,14 @@ class Approximation:
         if self.subscales > 1:
             for total, joint in zip((log_mass, first, second), self._joint_terms(log_masses), strict=True):
                 total += joint
+        return self.with_ratios(log_mass, first, second)
+
+    def with_ratios(self, log_mass: Floats, first: Floats, second: Floats) -> Posterior:
+        """From log E[product of r] with its gradient u and Hessian U in m, however they were found.
+
+        The moments become m + V u and V + V U V, and the chain rule through dm/dmu = I - V T gives g and W.
+        """
+        diagonal = np.arange(self.subscales)
         mean = self.mean + np.einsum("kjs,js->ks", self.covariance, first)
         second_by_covariance = np.einsum("kjs,jls->kls", second, self.covariance)
         covariance = self.covariance + np.einsum("kjs,jls->kls", self.covariance, second_by_covariance)
@@ -141,11 +159,9 @@ class Approximation:
         ratio, slope, curve = np.empty((3, self.subscales, len(factor), self.mean.shape[1]))
         for subscale, loading in enumerate(self.loadings()):
             theta, weights = self.factor_nodes(subscale, loading, factor)
-            value, first, second = self.likelihoods.with_derivatives(subscale, theta)
-            pull = self.precision[subscale] * theta
-            first += pull - self.shift[subscale]
-            value += theta * (0.5 * pull - self.shift[subscale]) - log_masses[subscale]
-            second += self.precision[subscale] + first**2
+            value, first, second = self.log_ratio_with_derivatives(subscale, theta)
+            value -= log_masses[subscale]
+            second += first**2
             np.exp(np.clip(value, -30, 30, out=value), out=value)
             first *= value
             second *= value

@@ -1,7 +1,7 @@
-"""The multivariate latent regression, theta = coefficients' x + residual with covariance S.
+"""The multivariate latent regression, theta = coefficients' x + residual with covariance S: the one fitting loop.
 
-Coefficients and S take Fisher scoring steps, S within the positive semi-definite matrices, with Anderson
-acceleration on top. Everything is a weighted mean, so the scale of the weights does not matter.
+A pass integrates over each student's posterior, and an update moves the parameters; a `Method` names one of each.
+Everything is a weighted mean, so the scale of the weights does not matter.
 """
 
 from __future__ import annotations
@@ -12,34 +12,25 @@ from functools import partial
 
 import numpy as np
 
-from groupscore.common.acceleration import Anderson
-from groupscore.common.arrays import Floats, matrix_function
-from groupscore.common.batches import Batches, Sums
+from groupscore.common.arrays import Floats
+from groupscore.common.batches import Sums
 from groupscore.common.errors import ConvergenceError
+from groupscore.common.keyed_random import key_of
 from groupscore.population.blocks import Block
-from groupscore.population.components import Basis
-from groupscore.population.likelihood import ItemSplines, Likelihoods
-from groupscore.population.posterior import Approximation
+from groupscore.population.integration import Integrator, Students
+from groupscore.population.likelihood import ItemSplines
+from groupscore.population.methods import DEFAULT, Method
+from groupscore.population.scoring_step import ScoringStep, unpack
+from groupscore.population.updates import Problem
 
 log = logging.getLogger(__name__)
 
-LEAST_VARIANCE = 1e-6
-_PROJECTED_STEPS = 60
 _STARTING_VARIANCE, _STARTING_CORRELATION = 0.7, 0.8
 
 
 @dataclass(frozen=True)
-class Stopping:
-    """When to stop. A `quiet` fit is one of many, and reports no passes."""
-
-    tolerance: float
-    max_passes: int
-    quiet: bool
-
-
-@dataclass(frozen=True)
 class RegressionFit:
-    """The fitted model, with the last pass taken at exactly these parameters.
+    """The fitted model, with the default method's pass at exactly these parameters, so that methods can be compared.
 
     `coefficients` has axes (direction of the basis, subscale). A direction's coefficients have covariance
     `main_noise` or `component_noise` between subscales, independently of the other directions.
@@ -54,63 +45,58 @@ class RegressionFit:
     passes: int
 
 
-def approximate(splines: ItemSplines, prior_mean: Floats, covariance: Floats, block: Block) -> Approximation:
-    """Expectation propagation for a block of students."""
-    return Approximation(Likelihoods(splines, block.indicators), prior_mean, covariance, block.sites).refine()
-
-
-def fit_regression(
-    blocks: Batches[Block],
-    splines: ItemSplines,
-    basis: Basis,
-    moments: Sums,
-    centre: Floats,
-    stopping: Stopping,
-) -> RegressionFit:
-    """Iterate from a model with the means `centre` until nothing is projected to move by the tolerance."""
-    size = splines.subscales
-    # Kish's effective sample size makes the coefficients' covariance the sandwich one.
-    effective = moments["weight"] * moments["informed"][0, 0] / moments["informed_weight"]
-    coefficients = np.zeros((basis.matrix.shape[1], size))
+def fit_regression(problem: Problem, centre: Floats, method: Method = DEFAULT) -> RegressionFit:
+    """Fit from a model with the means `centre`. A stochastic method starts from the default one's fit."""
+    coefficients = np.zeros((problem.basis.matrix.shape[1], len(centre)))
     coefficients[0] = centre
-    covariance = _STARTING_VARIANCE * (_STARTING_CORRELATION + (1 - _STARTING_CORRELATION) * np.eye(size))
-    anderson, penalty = Anderson(), np.zeros((size, size))
-    for passes in range(1, stopping.max_passes + 1):
-        sums = blocks.sum(partial(_pass, splines, basis.matrix @ coefficients, covariance))
-        means = {name: value / moments["weight"] for name, value in sums.items()}
-        shrunk = coefficients[basis.unshrunk :]
-        objective = means["log_likelihood"] - 0.5 * np.sum(shrunk @ penalty * shrunk)
-        point = np.r_[coefficients.ravel(), covariance.ravel()]
-        # The quadrature makes the objective good to about 1e-3 a student, so only a real fall counts.
-        proposal = anderson.retreat(objective, slack=2e-3)
-        if proposal is None:
-            step = _ScoringStep(means, basis, coefficients, covariance, effective)
-            penalty = step.penalty
-            objective = means["log_likelihood"] - 0.5 * np.sum(shrunk @ penalty * shrunk)
-            stepped = np.r_[step.coefficients.ravel(), step.covariance.ravel()]
-            proposal = anderson.advance(point, stepped, objective, np.ones(len(point)))
-            movement = max(_distance(other, coefficients, covariance) for other in (proposal, stepped))
-            log.log(
-                logging.DEBUG if stopping.quiet else logging.INFO,
-                "condition: pass %d, the model moved %.5f",
-                passes,
-                movement,
-            )
-            if movement < stopping.tolerance:
-                noises = step.noise / effective, step.shrunk_noise / effective
-                return RegressionFit(
-                    coefficients, covariance, *noises, means["information"], sums["log_likelihood"], passes
-                )
-        coefficients, covariance = _unpack(proposal, size)
-    raise ConvergenceError(
-        f"The conditioning model did not converge in {stopping.max_passes} passes; it still moves by {movement:.2g}. A "
-        "small group with every answer right or wrong does this: merge it, or raise conditioning.max_passes."
-    )
+    covariance = _STARTING_VARIANCE * (_STARTING_CORRELATION + (1 - _STARTING_CORRELATION) * np.eye(len(centre)))
+    if not method.update.is_stochastic:
+        return iterate(problem, coefficients, covariance, method)
+    start = iterate(problem, coefficients, covariance, DEFAULT)
+    return iterate(problem, start.coefficients, start.covariance, method, start)
 
 
-def _pass(splines: ItemSplines, coefficients: Floats, covariance: Floats, block: Block) -> Sums:
+def iterate(
+    problem: Problem, coefficients: Floats, covariance: Floats, method: Method, start: RegressionFit | None = None
+) -> RegressionFit:
+    """Pass and update until the update is content."""
+
+    def means_at(integrate: Integrator, stream: np.uint64) -> Sums:
+        at = problem.splines, problem.basis.matrix @ coefficients, covariance
+        sums = problem.blocks.sum(partial(_pass, integrate, stream, *at))
+        return {name: value / problem.moments["weight"] for name, value in sums.items()}
+
+    # The components' shrinkage is what tells the two kinds of noise apart.
+    penalty = np.linalg.inv(start.component_noise) - np.linalg.inv(start.main_noise) if start else 0 * covariance
+    update = method.update(problem, penalty / problem.effective, method.slack)
+    most = problem.max_passes or update.passes
+    for passes in range(1, most + 1):
+        means = means_at(method.integrate, key_of(problem.stream, passes) if update.is_stochastic else problem.stream)
+        proposal, settled = update.advance(means, coefficients, covariance)
+        level = logging.DEBUG if problem.quiet or (update.is_stochastic and passes % 20) else logging.INFO
+        log.log(level, "condition: pass %d, the model moved %.5f", passes, update.movement)
+        if update.is_stochastic or not settled:
+            coefficients, covariance = unpack(proposal, len(covariance))
+        if settled:
+            means = means if method == DEFAULT else means_at(DEFAULT.integrate, problem.stream)
+            step = ScoringStep(means, problem.basis, coefficients, covariance, problem.effective)
+            noises = step.noise / problem.effective, step.shrunk_noise / problem.effective
+            log_likelihood = means["log_likelihood"] * problem.moments["weight"]
+            passes += start.passes if start else 0
+            return RegressionFit(coefficients, covariance, *noises, means["information"], log_likelihood, passes)
+    raise ConvergenceError(f"The conditioning model did not converge in {most} passes; {update.trouble()}")
+
+
+def _pass(
+    integrate: Integrator,
+    stream: np.uint64,
+    splines: ItemSplines,
+    coefficients: Floats,
+    covariance: Floats,
+    block: Block,
+) -> Sums:
     predictors = block.predictors.dense()
-    posterior = approximate(splines, coefficients.T @ predictors, covariance, block).corrected()
+    posterior = integrate(Students.of(splines, block, coefficients.T @ predictors, covariance, stream))[1]
     weighted = posterior.gradient * block.weight
     information = posterior.information.reshape(-1, len(block.weight))
     return {
@@ -120,73 +106,3 @@ def _pass(splines: ItemSplines, coefficients: Floats, covariance: Floats, block:
         "information": posterior.information @ block.weight,
         "information_products": (information * block.weight) @ information.T,
     }
-
-
-def _unpack(vector: Floats, size: int) -> tuple[Floats, Floats]:
-    covariance = matrix_function(vector[-size * size :].reshape(size, size), partial(np.maximum, LEAST_VARIANCE))
-    return vector[: -size * size].reshape(-1, size), covariance
-
-
-def _distance(vector: Floats, coefficients: Floats, covariance: Floats) -> float:
-    """The larger of the root mean square change in a fitted mean and the change in an entry of S."""
-    other_coefficients, other_covariance = _unpack(vector, len(covariance))
-    means = np.linalg.norm(other_coefficients - coefficients, axis=0).max()
-    return float(max(means, np.abs(other_covariance - covariance).max()))
-
-
-class _ScoringStep:
-    """One step from the weighted means of a pass. It works in units in which the mean W is the identity."""
-
-    def __init__(self, means: Sums, basis: Basis, coefficients: Floats, covariance: Floats, students: float) -> None:
-        floor = 1e-3 * np.abs(means["information"]).max()
-        root = matrix_function(means["information"], lambda values: np.maximum(values, floor) ** 0.5)
-        inverse_root = np.linalg.inv(root)
-        identity = np.eye(len(root))
-        gradient = basis.matrix.T @ means["gradient"] @ inverse_root
-        reliability = root @ covariance @ root
-
-        target = coefficients @ root + gradient
-        shrinkage = _shrinkage(target[basis.unshrunk :], reliability, students)
-        target[basis.unshrunk :] @= identity - shrinkage
-        self.coefficients = target @ inverse_root
-        self.penalty = root @ shrinkage @ np.linalg.inv(identity - shrinkage) @ root
-        self.noise = inverse_root @ inverse_root
-        self.shrunk_noise = inverse_root @ (identity - shrinkage) @ inverse_root
-
-        # The coefficients' step explains part of the gradients' spread, which S must not take up as well.
-        remaining = gradient - (target - coefficients @ root)
-        excess = inverse_root @ (means["outer"] - means["information"]) @ inverse_root
-        excess += remaining.T @ remaining - gradient.T @ gradient
-        both = np.kron(inverse_root, inverse_root)
-        products = (both @ means["information_products"] @ both).reshape(4 * root.shape[:1])
-        fisher = products.transpose(0, 2, 1, 3).reshape(both.shape)
-        self.covariance = inverse_root @ _projected_ascent(reliability, excess, fisher) @ inverse_root
-
-
-def _shrinkage(estimates: Floats, reliability: Floats, students: float) -> Floats:
-    """The least shrinkage of the components' coefficients that keeps the plausible values' variance unbiased.
-
-    Noise in the coefficients is fitted once and drawn again. With B the share of the coefficients'
-    variance that is noise and J one minus the reliability, shrinking by B J / 2 cancels that excess.
-    """
-    if not len(estimates):
-        return np.zeros_like(reliability)
-    signal_to_noise = estimates.T @ estimates * students / len(estimates)
-    noise_share = matrix_function(signal_to_noise, lambda values: 1 / np.maximum(values, 1))
-    unreliable_root = matrix_function(reliability, lambda values: np.sqrt(np.clip(1 - values, 1e-3, 1)))
-    return unreliable_root @ noise_share @ unreliable_root / 2
-
-
-def _projected_ascent(start: Floats, gradient: Floats, information: Floats) -> Floats:
-    """Maximise a quadratic over the positive semi-definite matrices, by accelerated projected gradient."""
-    curvatures = np.linalg.eigvalsh(information)
-    ratio = np.sqrt(max(curvatures[0] / curvatures[-1], 1e-3))
-    current = ahead = start
-    for _ in range(_PROJECTED_STEPS):
-        slope = gradient - (information @ (ahead - start).ravel()).reshape(start.shape)
-        following = matrix_function(ahead + slope / curvatures[-1], partial(np.maximum, 0))
-        ahead = following + (1 - ratio) / (1 + ratio) * (following - current)
-        settled, current = np.abs(following - current).max() < 1e-13, following
-        if settled:
-            break
-    return current

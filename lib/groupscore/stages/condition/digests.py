@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import pyarrow as pa
 
-from groupscore.engine.tables import unpacked, values_of
+from groupscore.engine.tables import unpacked, values_of, whole
 from groupscore.stages.ingest.parts import in_lake_order
 
 
@@ -17,6 +17,8 @@ def rows_digest(table: pa.Table) -> int:
         running.update(name.encode())
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             running.update(np.ascontiguousarray(values_of(column)).data)
+        elif pa.types.is_list(column.type):
+            running.update(np.ascontiguousarray(values_of(whole(column).flatten())).data)
         else:
             for array in unpacked(column, np.uint8):
                 running.update(array.data)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow as pa
 from groupscore.common.batches import Batches, Held, Sums
 from groupscore.common.errors import ConvergenceError, InputError
 from groupscore.engine.protocol import PART, Dataset
-from groupscore.engine.tables import split_by, values_of
+from groupscore.engine.tables import matrix_of, split_by, values_of
 from groupscore.lake.ingested import Ingested, level_codes
 from groupscore.lake.schemas import KEY
 from groupscore.population.blocks import Cohort
@@ -50,12 +50,16 @@ class Model:
 
 @dataclass(frozen=True)
 class ModelFitter:
-    """Everything that a worker needs to fit a model. Draws are tagged with their part and fingerprint."""
+    """Everything that a worker needs to fit a model. Draws are tagged with their part and fingerprint.
+
+    `replicated` are the items of the full sample and of each replicate, if the model is to be refitted in them.
+    """
 
     predictors: Predictors
     unpack: Unpacker
     measurement: Measurement
     specification: Specification
+    replicated: Sequence[Measurement] = ()
 
     def digests(self, ingested: Ingested, values: list[Any]) -> Sums:
         """For each value's place, its number of `students` and a `digest` of all that its model reads."""
@@ -89,7 +93,7 @@ class ModelFitter:
         by, record = self.predictors.by, ingested.record
         wanted = [
             ("students", record, ["school", *self.predictors.columns]),
-            ("weights", record, ["weight"]),
+            ("weights", record, ["weight", *["replicates"] * bool(self.replicated)]),
             ("responses", record, self.unpack.columns),
         ]
 
@@ -104,7 +108,9 @@ class ModelFitter:
         table = in_lake_order(piece[1])
         keys, weight, school = (values_of(table[name]) for name in (KEY, "weight", "school"))
         tag = table[PART][0].as_py(), model.fingerprint
-        return Cohort(keys.view(np.uint64), weight, school, self.unpack(table), self.predictors.values(table), tag)
+        replicates = matrix_of(table["replicates"], len(self.replicated) - 1) if self.replicated else None
+        variables = self.predictors.values(table)
+        return Cohort(keys.view(np.uint64), weight, school, self.unpack(table), variables, tag, replicates)
 
     def _fit_whole(self, models: list[Model], pieces: list[tuple[int, pa.Table]]) -> Iterator[ModelRow | Draws]:
         model = models[pieces[0][0]]
@@ -118,7 +124,7 @@ class ModelFitter:
     ) -> tuple[ModelRow, Batches[Draws] | None]:
         specification = replace(self.specification, scope=f"{self.specification.scope}/{model.name}", quiet=quiet)
         try:
-            fitted, draws = condition(cohorts, self.measurement, specification)
+            fitted, draws = condition(cohorts, self.measurement, specification, self.replicated)
         except (InputError, ConvergenceError) as error:
             if self.predictors.by is None:
                 raise

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError
 from groupscore.engine.protocol import FINGERPRINT, PART
 from groupscore.engine.tables import matrix_column
@@ -17,11 +18,14 @@ from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import StageRecord, fingerprint_of
 from groupscore.lake.variables import Variables
+from groupscore.population.methods import method_named
 from groupscore.population.model import Measurement, Specification
 from groupscore.population.plausible_values import Draws
 from groupscore.stages.condition.models import Model, ModelFitter, ModelRow
 from groupscore.stages.condition.origin import matched, matches_of
 from groupscore.stages.condition.predictors import Predictors
+from groupscore.stages.condition.recalibration import recalibrated, require_replicates
+from groupscore.stages.condition.refitted_errors import KIND, as_stored
 from groupscore.stages.condition.summary import model_table, report
 from groupscore.stages.item_results import items_from
 from groupscore.stages.scored import Unpacker
@@ -37,7 +41,10 @@ class Condition:
 
     def __init__(self, settings: Settings, items: ItemTable) -> None:
         self._settings, self._scales = settings, ScaleTable.read(settings, items)
-        self._matches = matches_of(settings, self._scales)
+        self._items, self._matches = items, matches_of(settings, self._scales)
+        method_named(settings.conditioning.method, len(items.subscales))
+        if settings.conditioning.refit_replicates:
+            require_replicates(settings)
 
     @property
     def scores(self) -> list[str]:
@@ -74,12 +81,20 @@ class Condition:
             scope=self._settings.cycle,
             tolerance=settings.tolerance,
             max_passes=settings.max_passes,
+            method=settings.method,
         )
-        fitter = ModelFitter(
-            predictors, Unpacker(items.categories), Measurement.of(items, subscale_of_item), specification
-        )
+        measurement, multipliers = Measurement.of(items, subscale_of_item), np.array(ingested.details["multipliers"][0])
+        again = recalibrated(self._settings, self._items, ingested, calibration) if settings.refit_replicates else []
+        held = self._items.held.all()
+        replicated = [measurement if held else Measurement.of(each, subscale_of_item, measurement) for each in again]
+        fitter = ModelFitter(predictors, Unpacker(items.categories), measurement, specification, replicated)
         fingerprint = self.fingerprint(calibration.fingerprint)
-        models = self._models(ingested, fitter, fingerprint, vars(items))
+        models = self._models(
+            ingested,
+            fitter,
+            fingerprint,
+            vars(items) | {"again": [each.values for each in again], "multipliers": multipliers},
+        )
         earlier = _earlier_rows(lake, models, fingerprint)
         due = [model for model in models if model.name not in earlier]
         fitted, draws = fitter.fit_all(ingested, due)
@@ -92,11 +107,10 @@ class Condition:
             if self._matches:
                 scales = matched(scales, self._matches, draws, ingested)
             replaced = [model.fingerprint for model in due]
+            refits = [pa.field(schemas.column_for(KIND, name), schemas.NUMBERS) for name in scales.scores if again]
+            schema = pa.schema([*schemas.score_table(scales.scores), *refits])
             lake.write_stamped(
-                "plausible_values",
-                draws.map(partial(_plausible_values, scales)),
-                schemas.score_table(scales.scores),
-                replaced,
+                "plausible_values", draws.map(partial(_plausible_values, scales, multipliers)), schema, replaced
             )
             lake.write_stamped(
                 "posteriors", draws.map(partial(_posteriors, scales)), schemas.posterior_table(scales.scores), replaced
@@ -111,6 +125,7 @@ class Condition:
             "interactions": [term for term in predictors.main + predictors.components if len(term) > 1],
             "by": predictors.by and predictors.by.name,
             "without_values": [row["model"] for row in rows if row["flag"]],
+            "refitted": settings.refit_replicates,
             "models_fitted": len(due),
             "passes": max(row.get("passes") or 0 for row in rows),
         }
@@ -173,13 +188,15 @@ def _keyed(draws: Draws, columns: dict[str, object]) -> pa.Table:
     return pa.table(keys | columns)
 
 
-def _plausible_values(scales: ScaleTable, draws: Draws) -> pa.Table:
+def _plausible_values(scales: ScaleTable, multipliers: Floats, draws: Draws) -> pa.Table:
     offsets, slopes = scales.linear_map()
-    values = offsets[:, None] + slopes @ draws.values
+    theta = {"score": draws.values} | ({} if draws.refitted is None else {KIND: as_stored(draws.refitted, multipliers)})
+    scores = {kind: offsets[:, None] + slopes @ values for kind, values in theta.items()}
     return _keyed(
         draws,
         {
-            schemas.column_for("score", name): matrix_column(values[:, index])
+            schemas.column_for(kind, name): matrix_column(values[:, index])
+            for kind, values in scores.items()
             for index, name in enumerate(scales.scores)
         },
     )

@@ -82,7 +82,22 @@ class Calibration(Section):
         return _NAMED_PRIORS[priors.lower()] if isinstance(priors, str) else priors
 
 
+_PROGRAMS = {"bgroup": "quadrature", "cgroup": "laplace", "ngroup": "normal", "mgroup": "monte-carlo", "ygroup": "sur"}
+
+
 class Conditioning(Section):
+    method: Literal[
+        "propagation",
+        "quadrature",
+        "laplace",
+        "normal",
+        "monte-carlo",
+        "stochastic-em",
+        "stochastic-approximation",
+        "sur",
+        "gls",
+        "mcmc",
+    ] = "propagation"
     main: OneOrMore[str] = Field(default_factory=list)
     components: OneOrMore[str] = Field(default_factory=lambda: ["all"])
     exclude: OneOrMore[str] = Field(default_factory=list)
@@ -92,7 +107,14 @@ class Conditioning(Section):
     plausible_values: int = Field(20, ge=1, le=limits.PLAUSIBLE_VALUES)
     allow_small_residual: bool = False
     tolerance: float = Field(3e-4, gt=0)
-    max_passes: int = Field(200, ge=1)
+    max_passes: int | None = Field(None, ge=1)
+    refit_replicates: bool = False
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _by_program(cls, method: Any) -> Any:
+        name = "-".join(str(method).lower().replace("_", " ").split())
+        return _PROGRAMS.get(name, name)
 
 
 class MeasurementKeys(Section):
