@@ -68,7 +68,7 @@ def test_stages_are_skipped_until_forced(demo, capsys):
     def statuses(*arguments):
         return [row["status"] for row in json.loads(command(capsys, *arguments, "--format", "json")[1])]
 
-    assert statuses("run", demo[0]) == ["skipped"] * 4
+    assert statuses("run", demo[0]) == ["skipped"] * 5
     assert statuses("calibrate", demo[0], "--force") == ["skipped", "ran"]
     assert len(Study.load(demo[0]).export("runs")) == 1
 

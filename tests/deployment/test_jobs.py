@@ -60,10 +60,10 @@ def test_a_stage_then_the_run_then_a_refresh(submit, tmp_path):
     submit("stage.py", "ingest", *options)
     assert statuses() == {"ingest": "ran"}
     submit("run.py", *options)
-    assert statuses() == {"ingest": "skipped", "calibrate": "ran", "condition": "ran", "estimate": "ran"}
+    assert statuses() == {"ingest": "skipped"} | dict.fromkeys(["calibrate", "condition", "quality", "estimate"], "ran")
     printed = submit("refresh.py", *options, "--set", "levels.composite.Basic=230")
     assert "published" in [json.loads(line).get("event") for line in printed.splitlines() if line.startswith("{")]
-    assert statuses() == {"ingest": "skipped", "calibrate": "skipped", "condition": "skipped", "estimate": "ran"}
+    assert statuses() == dict.fromkeys(["ingest", "calibrate", "condition", "quality"], "skipped") | {"estimate": "ran"}
 
     changes = {"calibration": {"parameters": "given"}, "levels.composite.Basic": 230}
     submitted, expected = simulated.study(changes), simulated.study(changes, lake="local")

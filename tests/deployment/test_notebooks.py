@@ -67,7 +67,7 @@ def test_the_first_study_runs_into_a_catalog(notebook, tmp_path):
     simulated = Simulated(tmp_path / "study", students=600, strata=12, subscales=1)
     rewrite(simulated.file, calibration=HELD, tables=[])
     (stages, means), charts = notebook("first_study", study=simulated.file, lake="spark_catalog.default", by="group")
-    assert stages["status"].tolist() == ["ran"] * 3 and charts == 1
+    assert stages["status"].tolist() == ["ran"] * 4 and charts == 1
     assert not (simulated.folder / "lake").exists()
     simulated.study().run()
     assert_same(means, simulated.study().estimate("composite", by="group"))

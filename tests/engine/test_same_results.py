@@ -67,7 +67,7 @@ def test_each_engine_continues_the_others_lake(states, spark):
     local, on_spark = states.study(pooled, lake="mixed"), states.study(pooled, lake="mixed", spark=spark)
     local.calibrate()
     assert on_spark.condition()["status"].tolist() == ["skipped", "skipped", "ran"]
-    assert local.run()["status"].tolist() == ["skipped", "skipped", "skipped", "ran"]
+    assert local.run()["status"].tolist() == ["skipped", "skipped", "skipped", "ran", "ran"]
     assert_same(on_spark, expected)
     by_state = [study.estimate("composite", "levels", by="state") for study in (on_spark, expected)]
     pd.testing.assert_frame_equal(*by_state, check_exact=False, **MARGIN)

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from groupscore import InputError, LakeBusyError
 from groupscore.engine import delta_files
+from groupscore.stages.pipeline import STAGES
 from support.connect import connect_url  # noqa: F401
 from support.deliveries import Scheduled, delivery, killed, when_logged
 from support.studies import Simulated, snapshot
@@ -44,11 +45,11 @@ def kill_at_every_step(folder, moments, *options, **environment):
 
 def test_sigkill_in_a_write_and_at_every_stage_boundary(tmp_path):
     moments = ["writing:weights", "writing:runs", "after:ingest", "after:calibrate", "writing:posteriors"]
-    kill_at_every_step(tmp_path, [*moments, "after:condition", "after:estimate"])
+    kill_at_every_step(tmp_path, [*moments, "after:condition", "after:quality", "after:estimate"])
 
 
 def test_sigkill_of_a_spark_driver_in_a_write_and_at_every_stage_boundary(tmp_path, connect_url):  # noqa: F811
-    moments = ["writing:students", "after:ingest", "after:calibrate", "after:condition", "after:estimate"]
+    moments = ["writing:students", *(f"after:{stage}" for stage in STAGES)]
     kill_at_every_step(tmp_path, moments, "--engine", "spark", SPARK_REMOTE=connect_url)
 
 

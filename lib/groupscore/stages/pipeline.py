@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-STAGES = ("ingest", "calibrate", "condition", "estimate")
+STAGES = ("ingest", "calibrate", "condition", "quality", "estimate")
 Records = dict[str, StageRecord]
 
 
@@ -110,10 +110,24 @@ def _later_steps(lake: Lake, settings: Settings, items: ItemTable | None, ingest
             condition.check,
             lambda done: condition.run(Ingested(lake, done["ingest"]), done["calibrate"]),
         )
+    if items and settings.quality.enabled and "quality" in wanted:
+        from groupscore.stages.quality.items.stage import Quality
+
+        quality = Quality(settings)
+        steps["quality"] = _Step(
+            quality.fingerprint(steps["calibrate"].fingerprint), quality.check, lambda done: quality.run(lake, done)
+        )
     if settings.tables and "estimate" in wanted:
         from groupscore.stages.tables import Tables
 
         tables = Tables(settings, scores)
-        earlier = [ingest, *(step.fingerprint for step in steps.values())]
-        steps["estimate"] = _Step(tables.fingerprint(earlier), tables.check, lambda done: tables.run(lake, done))
+        earlier = [ingest, *(step.fingerprint for step in _scoring(steps).values())]
+        steps["estimate"] = _Step(
+            tables.fingerprint(earlier), tables.check, lambda done: tables.run(lake, _scoring(done))
+        )
     return steps
+
+
+def _scoring(stages: dict[str, Any]) -> dict[str, Any]:
+    """The stages on which estimates rest."""
+    return {name: stage for name, stage in stages.items() if name != "quality"}

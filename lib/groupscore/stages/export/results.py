@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from groupscore.common.errors import InputError
 from groupscore.lake.lake import Lake
 from groupscore.stages.analysis.published import Published
 
@@ -131,6 +133,31 @@ def outcomes(published: Published) -> Rows:
     return stored.select(["item", "code", "kind", "calibration", "conditioning", "students"]).to_pylist()
 
 
+def item_quality(table: str, published: Published) -> Rows:
+    """A table of the quality stage, without its curves."""
+    return [
+        {name: cell for name, cell in row.items() if not isinstance(cell, list)} for row in _quality(table, published)
+    ]
+
+
+def item_curves(published: Published) -> Rows:
+    """Each item's observed and expected mean score along theta, and the share of its students at each point."""
+    curve = ("theta", "observed", "expected", "share")
+    return [
+        {name: row[name] for name in ("group", "item", "subscale")} | dict(zip(curve, point, strict=True))
+        for row in _quality("item_fit", published)
+        for point in zip(*(row[name] for name in curve), strict=True)
+    ]
+
+
+def _quality(table: str, published: Published) -> Rows:
+    record = published.stages["quality"]
+    if table not in record.tables:
+        reason = record.details.get("reason") or "It had no groups to compare: name their variables in quality.dif."
+        raise InputError(f"The published run has no {table}. {reason}")
+    return published.lake.small(table, record).to_pylist()
+
+
 def runs(lake: Lake) -> Rows:
     """The published runs, oldest first, with the fingerprint of each stage."""
     fields = ("run", "time", "study", "seed", "engine", "package_version", "format_version")
@@ -150,5 +177,7 @@ SMALL_TABLES: dict[str, tuple[str, Callable[[Published], Rows]]] = {
     "estimates": ("estimate", estimates),
     "variables": ("ingest", variables),
     "outcomes": ("calibrate", outcomes),
+    **{name: ("quality", partial(item_quality, name)) for name in ("item_statistics", "item_fit", "item_dif")},
+    "item_curves": ("quality", item_curves),
 }
 """Each table's name, the stage that a run must have reached to have it, and the function that gives its rows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupscore.engine.protocol import Dataset
 from groupscore.engine.spill import Budget, Shelf
 from groupscore.engine.tables import joined, matrix_of, split_by, values_of
 from groupscore.files.source import Declared, folded
@@ -27,7 +28,7 @@ _RUN_ROWS, _HELD_BYTES = 2**15, 2**27
 
 
 @dataclass(frozen=True)
-class _Column:
+class Column:
     """Where an exported column is stored: a table, the stage that wrote it, and a column or a place in a list."""
 
     table: str
@@ -39,7 +40,7 @@ class _Column:
     width: int = 0
 
 
-Columns = dict[str, _Column]
+Columns = dict[str, Column]
 
 
 def student_rows(
@@ -48,12 +49,7 @@ def student_rows(
     """The id, the variables within which it is unique, and the table's own columns; or those named."""
     ingested = published.ingested
     own = STUDENT_TABLES[table](published)
-    kind = pa.int64() if ingested.details["whole_ids"] else pa.string()
-    columns = {"id": _Column("students", "ingest", "id", kind, Declared("Student id"))}
-    taken = set(map(folded, [*columns, *own]))
-    for variable in [*published.id_scope, *(ingested.variables if table == "students" else [])]:
-        columns[variable.name + "_in_file" * (folded(variable.name) in taken)] = _of_variable(variable)
-    columns |= own
+    columns = identified(published, own, ingested.variables if table == "students" else [])
     columns = {name: columns[name] for name in chosen(names, list(columns), table)}
     selected = Filter.of(where, ingested.variables)
     stored = defaultdict(list, {("students", "ingest"): ["file", "row", *selected.columns]})
@@ -63,8 +59,23 @@ def student_rows(
         (name, published.stages[stage], list(dict.fromkeys(each))) for (name, stage), each in stored.items()
     ]
     rows = published.lake.students(wanted, ingested.groups(samples=ingested.samples_where(selected.values) or None))
+    return in_file_order(rows, columns, selected)
+
+
+def identified(published: Published, own: Columns, variables: Iterable[Variable] = ()) -> Columns:
+    """Some columns, after those that say who the student is and any further variables."""
+    kind = pa.int64() if published.ingested.details["whole_ids"] else pa.string()
+    columns = {"id": Column("students", "ingest", "id", kind, Declared("Student id"))}
+    taken = set(map(folded, [*columns, *own]))
+    for variable in [*published.id_scope, *variables]:
+        columns[variable.name + "_in_file" * (folded(variable.name) in taken)] = _of_variable(variable)
+    return columns | own
+
+
+def in_file_order(rows: Dataset[pa.Table], columns: Columns, selected: Filter) -> Labelled:
+    """The columns of the selected students, from batches that also have their `file`, `row` and key."""
     schema = pa.schema([(name, column.kind) for name, column in columns.items()])
-    batches = _in_file_order(rows.expand(partial(_runs, columns, selected)).stream(), schema)
+    batches = _merged(rows.expand(partial(_runs, columns, selected)).stream(), schema)
     return Labelled(batches, {name: column.declared for name, column in columns.items()})
 
 
@@ -85,7 +96,7 @@ def _runs(columns: Columns, selected: Filter, table: pa.Table) -> Iterator[tuple
     return split_by(pa.table(result | {name: table[stored] for name, stored in _ORDER.items()}), run)
 
 
-def _in_file_order(pieces: Iterator[tuple[int, pa.Table]], schema: pa.Schema) -> Iterator[pa.Table]:
+def _merged(pieces: Iterator[tuple[int, pa.Table]], schema: pa.Schema) -> Iterator[pa.Table]:
     """The lake keeps students by school. Pieces wait, in a temporary file if they are many, until all have come."""
     shelf, runs = Shelf(Budget(_HELD_BYTES)), defaultdict(list)
     for run, piece in pieces:
@@ -97,18 +108,16 @@ def _in_file_order(pieces: Iterator[tuple[int, pa.Table]], schema: pa.Schema) ->
         yield rows.sort_by([(name, "ascending") for name in _ORDER]).select(schema.names)
 
 
-def _of_variable(variable: Variable) -> _Column:
+def _of_variable(variable: Variable) -> Column:
     """Missing codes are null in the lake, so their labels are left behind."""
     kind = pa.string() if variable.is_text else pa.int64() if variable.is_whole else pa.float64()
     labels = {code: label for code, label in variable.labels.items() if variable.is_valid(code)}
-    return _Column("students", "ingest", variable.column, kind, Declared(variable.label, labels))
+    return Column("students", "ingest", variable.column, kind, Declared(variable.label, labels))
 
 
 def _listed(name: str, label: str, table: str, stage: str, stored: str, width: int) -> Columns:
     return {
-        f"{name}{place + 1}": _Column(
-            table, stage, stored, pa.float64(), Declared(f"{label} {place + 1}"), place, width
-        )
+        f"{name}{place + 1}": Column(table, stage, stored, pa.float64(), Declared(f"{label} {place + 1}"), place, width)
         for place in range(width)
     }
 
@@ -122,14 +131,14 @@ def _scores(published: Published) -> Columns:
 
 
 def _weights(published: Published) -> Columns:
-    weight = _Column("weights", "ingest", "weight", pa.float64(), Declared("Final weight"))
+    weight = Column("weights", "ingest", "weight", pa.float64(), Declared("Final weight"))
     replicates = _listed("replicate", "Replicate weight", "weights", "ingest", "replicates", published.design.count)
     return {"weight": weight} | replicates
 
 
 def _posteriors(published: Published) -> Columns:
     return {
-        f"{name}_{kind}": _Column(
+        f"{name}_{kind}": Column(
             "posteriors", "condition", column_for(kind, name), pa.float64(), Declared(f"{name}, posterior {kind}")
         )
         for name in published.stages["condition"].details["scores"]

@@ -47,7 +47,15 @@ class Table(Section):
         return self
 
 
+class Quality(Section):
+    """The item statistics, fit and DIF of a run. `dif` lists variables to compare by, in place of the usual."""
+
+    enabled: bool = True
+    dif: OneOrMore[str] | None = None
+
+
 class ResultKeys(Section):
+    quality: Quality = Field(default_factory=Quality)
     levels: dict[str, dict[str, float]] = Field(default_factory=dict)
     reporting: Reporting = Field(default_factory=Reporting)
     tables: list[Table] = Field(default_factory=list)

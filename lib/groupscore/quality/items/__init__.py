@@ -1,0 +1,1 @@
+"""Item analysis, fit and DIF, as sums that sheets of responses contribute."""

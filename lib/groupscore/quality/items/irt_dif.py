@@ -1,0 +1,94 @@
+"""DIF as the shift of an item's curve along theta in one group, whose mean and SD are estimated with it.
+
+The shift is one Newton step from none, on the efficient score (Glas, 1998), and every other item of the subscale is
+the anchor. The step's information is the mean of that at no shift and that at the group's own, which makes it accurate
+for shifts of a logit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from groupscore.common.arrays import Floats
+from groupscore.common.batches import Keyed, Sums
+from groupscore.irt.information import score_variances, theta_derivatives
+from groupscore.irt.scoring import by_outcome
+from groupscore.quality.items.moments import ratio
+from groupscore.quality.items.posteriors import Grid
+from groupscore.quality.items.sheets import Sheet
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The derivatives of each outcome's probability in the shift, over the probability; axes (outcome, node)."""
+
+    grid: Grid
+    first: Floats
+    second: Floats
+
+    @classmethod
+    def of(cls, grid: Grid) -> Shifts:
+        first, second = theta_derivatives(grid.model.items, grid.nodes)
+        return cls(grid, by_outcome(first), by_outcome(second + first**2))
+
+    def sums(self, sheet: Sheet) -> Sums:
+        """What a sheet of one group adds to its `Step`."""
+        (own, bend, (mean, sd)), weight = self._scores(sheet), sheet.students.weight
+        answered, subscale = 1.0 * ~np.isnan(sheet.scores), self.grid.model.subscale_of_item[sheet.items]
+        by_item = (answered, own, own**2, bend, own * mean[:, subscale], own * sd[:, subscale])
+        return {
+            "items": Keyed(sheet.items, np.array([answered.sum(axis=0), *(weight @ each for each in by_item)]).T),
+            "subscales": np.array([weight @ each for each in (mean, sd, mean**2, mean * sd, mean * sd, sd**2)]).T,
+        }
+
+    def influence(self, step: Step, sheet: Sheet) -> Floats:
+        """Axes (student, every item). A student who did not meet an item still moves the group's mean and SD."""
+        own, _, nuisance = self._scores(sheet)
+        efficient = -np.einsum("asi,ia->si", nuisance[:, :, self.grid.model.subscale_of_item], step.loading)
+        efficient[:, sheet.items] += own
+        return efficient * np.nan_to_num(ratio(1, step.information))
+
+    def log_odds(self, cell: int) -> Floats:
+        """What a unit shift does to each item's log odds in a group: its slope, lessened by any guessing."""
+        model, curves = self.grid.model, self.grid.curves
+        prior = np.exp(self.grid.log_prior[model.subscale_of_item, :, model.population_of(cell)])
+        rise = np.arange(model.items.categories) @ (curves * self.first.reshape(curves.shape))
+        return ratio((prior * rise).sum(axis=1), (prior * score_variances(model.items, self.grid.nodes)).sum(axis=1))
+
+    def _scores(self, sheet: Sheet) -> tuple[Floats, Floats, Floats]:
+        """Each student's two derivatives for each item, and scores with axes (mean or SD, student, subscale)."""
+        model, population = self.grid.model, self.grid.model.population(sheet.students)
+        (own, bend), nuisance = np.zeros((2, *sheet.scores.shape)), np.zeros((2, len(sheet), len(model.means)))
+        for each in self.grid.posteriors(sheet):
+            starts = np.flatnonzero(each.outcomes % model.items.categories == 0)
+            for target, table in ((own, self.first), (bend, self.second)):
+                target[:, each.columns] = np.add.reduceat(table[each.outcomes] @ each.masses * each.credits, starts).T
+            mean, sd = (values[each.subscale, population] for values in (model.means, model.sds))
+            first, second = self.grid.nodes @ each.masses, self.grid.nodes**2 @ each.masses
+            nuisance[:, :, each.subscale] = (first - mean) / sd, (second - 2 * mean * first + mean**2) / sd**2 - 1
+        return own, bend, nuisance
+
+
+@dataclass(frozen=True)
+class Step:
+    """One group's shifts, positive where the item is easier. `loading` (item, 2) projects out the mean and SD."""
+
+    n: Floats
+    shift: Floats
+    information: Floats
+    loading: Floats
+
+    @classmethod
+    def of(cls, grid: Grid, sums: Sums) -> Step:
+        model = grid.model
+        by_item, by_subscale = np.zeros((len(model.items), 7)), sums["subscales"]
+        by_item[sums["items"].keys] = sums["items"].values
+        (n, weight, score, squares, bend), cross = by_item[:, :5].T, by_item[:, 5:]
+        inverse = np.linalg.pinv(by_subscale[:, 2:].reshape(-1, 2, 2), 1e-10)[model.subscale_of_item]
+        loading = np.einsum("iab,ib->ia", inverse, cross)
+        efficient = squares - (loading * cross).sum(axis=1)
+        information = np.maximum(efficient - (bend + ratio(score**2, weight)) / 2, efficient / 4)
+        score = score - (loading * by_subscale[model.subscale_of_item, :2]).sum(axis=1)
+        return cls(n, ratio(score, information), information, loading)

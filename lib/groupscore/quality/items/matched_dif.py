@@ -1,0 +1,137 @@
+"""DIF among students matched on a total score: Mantel-Haenszel, and the standardised mean difference (SMD).
+
+A section's table has axes (sum, total, level, item); its sums are the students, and the weighted 1, x and x^2.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.quality.items.moments import ratio, totals_by, variance_of
+
+DELTA = 2.35
+"""From a log odds ratio to the ETS delta scale."""
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A sheet's students with their totals, which are prorated where items were left without a score."""
+
+    answered: Floats
+    points: Floats
+    total: Ints
+    totals: int
+
+    @classmethod
+    def of(cls, answered: Floats, points: Floats, max_score: Floats) -> Matched:
+        share = points @ np.ones(len(max_score)) / np.maximum(answered @ max_score, 1e-9)
+        top = int(np.ceil(max_score.sum()))
+        # The nudge sends a total that lies halfway to the same side, however it was rounded.
+        return cls(answered, points, np.clip(np.rint(share * max_score.sum() + 1e-7), 0, top).astype(int), top + 1)
+
+    def table(self, weight: Floats, level: Ints, levels: int) -> Floats:
+        """Students with a level of -1 are left out."""
+        label, size, known = self.total * levels + np.maximum(level, 0), self.totals * levels, 1.0 * (level >= 0)
+        sums = [(known, self.answered), *((weight * known, x) for x in (self.answered, self.points, self.points**2))]
+        return np.reshape([totals_by(label, size, *each) for each in sums], (4, self.totals, levels, -1))
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The sums of the reference and focal groups, with axes (sum, total, item), in the strata that hold both."""
+
+    reference: Floats
+    focal: Floats
+
+    @classmethod
+    def of(cls, table: Floats, reference: int, focal: int) -> Strata:
+        both = (table[0, :, reference] > 0) & (table[0, :, focal] > 0)
+        return cls(table[:, :, reference] * both, table[:, :, focal] * both)
+
+    def sums(self) -> dict[str, Floats]:
+        """For each item, terms that add over strata and sections."""
+        (n_r, w_r, x_r, xx_r), (n_f, w_f, x_f, xx_f) = self.reference, self.focal
+        inverse, (favours_r, favours_f) = _inverse(w_r + w_f), self._discordant()
+        diagonal = (x_r + w_f - x_f) * inverse
+        terms = {
+            "n_r": n_r,
+            "w_r": w_r,
+            "x_r": x_r,
+            "xx_r": xx_r,
+            "n_f": n_f,
+            "w_f": w_f,
+            "x_f": x_f,
+            "xx_f": xx_f,
+            "favours_r": favours_r,
+            "favours_f": favours_f,
+            "diagonal_r": diagonal * favours_r,
+            "diagonal_f": diagonal * favours_f,
+            "difference": x_f - w_f * x_r * _inverse(w_r),
+            "excess": x_f - w_f * (x_r + x_f) * inverse,
+            "variance": w_r * w_f * inverse * (xx_r + xx_f - (x_r + x_f) ** 2 * inverse) * _inverse(n_r + n_f - 1),
+        }
+        return {name: values.sum(axis=0) for name, values in terms.items()}
+
+    def influence(self, found: Contrast, items: Ints) -> Floats:
+        """A student's pull on the estimate is a + b x. Axes are (a or b, reference or focal, total, item)."""
+        (n_r, w_r, x_r, _), (n_f, w_f, x_f, _) = self.reference, self.focal
+        odds, (favours_r, favours_f) = found.odds_ratio[items], self._discordant()
+        balance = favours_r - odds * favours_f
+        # Without the usual n / (n - 1), thin strata would understate the variance.
+        thinness = np.sqrt((n_r + n_f) * _inverse(n_r + n_f - 1))
+        of_odds = np.array(
+            [[-odds * x_f - balance, x_r - balance], [w_f - x_f + odds * x_f, -x_r - odds * (w_r - x_r)]]
+        ) * ratio(-DELTA * thinness * _inverse(w_r + w_f), found.sums["favours_r"][items])
+        mean, share, both = x_r * _inverse(w_r), w_f * _inverse(w_r), 1.0 * (w_r > 0)
+        of_smd = np.array([[share * mean, -both * (mean + found.smd[items])], [-share, both]])
+        return np.nan_to_num(np.where(found.by_odds[items], of_odds, ratio(of_smd, found.sums["w_f"][items])))
+
+    def _discordant(self) -> tuple[Floats, Floats]:
+        (_, w_r, x_r, _), (_, w_f, x_f, _) = self.reference, self.focal
+        inverse = _inverse(w_r + w_f)
+        return x_r * np.round(w_f - x_f, 9) * inverse, np.round(w_r - x_r, 9) * x_f * inverse
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A focal group against the reference on every item: MH D-DIF for those marked `by_odds`, else the SMD."""
+
+    sums: dict[str, Floats]
+    by_odds: Bools
+
+    @property
+    def odds_ratio(self) -> Floats:
+        """The reference group's odds of a 1 over the focal group's; NaN where it would be 0 or infinite."""
+        odds = ratio(self.sums["favours_r"], self.sums["favours_f"])
+        return np.where(self.by_odds & (odds > 0), odds, np.nan)
+
+    @property
+    def smd(self) -> Floats:
+        return ratio(self.sums["difference"], self.sums["w_f"])
+
+    @property
+    def estimate(self) -> Floats:
+        return np.where(self.by_odds, -DELTA * np.log(self.odds_ratio), self.smd)
+
+    @property
+    def item_sd(self) -> Floats:
+        """Of the two groups together."""
+        weight, first, second = (self.sums[f"{name}_r"] + self.sums[f"{name}_f"] for name in ("w", "x", "xx"))
+        return np.sqrt(variance_of(ratio(first, weight), ratio(second, weight)))
+
+    def unweighted_se(self) -> Floats:
+        """Of MH D-DIF, by Robins, Breslow and Greenland (1986)."""
+        r, s = self.sums["favours_r"], self.sums["favours_f"]
+        diagonal = (ratio(self.sums["diagonal_r"], r) + ratio(self.sums["diagonal_f"], s)) / 2
+        return DELTA * np.sqrt(ratio(diagonal, r) + ratio(1 - diagonal, s))
+
+    def chi_square(self, correction: Floats | float) -> Floats:
+        """Mantel's, for unweighted students; on a dichotomous item it is Mantel and Haenszel's."""
+        return ratio((np.abs(self.sums["excess"]) - correction) ** 2, np.round(self.sums["variance"], 12))
+
+
+def _inverse(values: Floats) -> Floats:
+    return 1 / np.where(values > 0, values, np.inf)

@@ -1,0 +1,92 @@
+"""Students' posteriors on each subscale, given its items and a normal distribution for each population."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from groupscore.common.arrays import Floats, Ints
+from groupscore.irt.expectation import relative_density
+from groupscore.irt.items import Items
+from groupscore.irt.models import log_probabilities
+from groupscore.irt.scoring import by_outcome, posterior_nodes
+from groupscore.quality.items.sheets import Sheet, Students
+
+_REACH = 5.5
+
+
+@dataclass(frozen=True)
+class ItemModel:
+    """`means` and `sds` have axes (subscale, population). The ascending `cells` of a `grouping` lie in `populations`.
+
+    `fitted` counts each item's parameters that were estimated on just these students.
+    """
+
+    items: Items
+    subscale_of_item: Ints
+    fitted: Ints
+    means: Floats
+    sds: Floats
+    grouping: int
+    cells: Ints
+    populations: Ints
+
+    def population_of(self, cells: Ints | int) -> Ints:
+        return self.populations[np.searchsorted(self.cells, cells)]
+
+    def population(self, students: Students) -> Ints:
+        return self.population_of(students.cells[:, self.grouping])
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One subscale on one sheet. `credits` (outcome, student) are for `outcomes`; `masses` is (node, student)."""
+
+    subscale: int
+    columns: Ints
+    outcomes: Ints
+    credits: Floats
+    masses: Floats
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A model on nodes. `log_p` has axes (item, category, node), and `log_prior` (subscale, node, population)."""
+
+    model: ItemModel
+    nodes: Floats
+    log_p: Floats
+    log_prior: Floats
+
+    @classmethod
+    def of(cls, model: ItemModel, longest: int) -> Grid:
+        """`longest` is the most items of one subscale that any student met."""
+        nodes = posterior_nodes(model.items, model.means, model.sds, longest, _REACH)
+        log_prior = -0.5 * ((nodes[:, None] - model.means[:, None]) / model.sds[:, None]) ** 2
+        return cls(model, nodes, log_probabilities(model.items, nodes), log_prior)
+
+    @property
+    def curves(self) -> Floats:
+        return np.exp(self.log_p) * self.model.items.has_category[..., None]
+
+    def posteriors(self, sheet: Sheet) -> Iterator[Posterior]:
+        items, scores = self.model.items, np.ascontiguousarray(sheet.scores.T)
+        subscale_of_column, has_category = (
+            self.model.subscale_of_item[sheet.items],
+            items.take(sheet.items).has_category,
+        )
+        population = self.model.population(sheet.students)
+        population = population[:1] if (population == population[0]).all() else population
+        for subscale in np.unique(subscale_of_column).tolist():
+            own = subscale_of_column == subscale
+            column, category = np.nonzero(has_category & own[:, None])
+            # As in calibration, a fractional score is shared by the categories around it. fmax turns NaN into 0.
+            credits = np.fmax(1 - np.abs(scores[column] - category[:, None]), 0)
+            outcomes = sheet.items[column] * items.categories + category
+            log_density = by_outcome(self.log_p)[outcomes].T @ credits
+            log_density += self.log_prior[subscale][:, population]
+            masses = relative_density(log_density)[0]
+            masses *= 1 / masses.sum(axis=0)
+            yield Posterior(subscale, np.flatnonzero(own), outcomes, credits, masses)

@@ -1,0 +1,93 @@
+"""Sets of items that are analysed as one test: blocks, forms, subscales or the whole pool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Ints
+from groupscore.common.batches import Distinct, Keyed, Sums
+from groupscore.quality.items.sheets import Sheet, distinct_rows
+
+_TOGETHER, _SMALLEST_BLOCK = 0.7, 3
+
+
+@dataclass(frozen=True)
+class Sections:
+    """Items lie in `parts`, and section s is made of `members[s]`.
+
+    A student belongs to each section of which they met any item, or, with `exclusive`, to the one whose parts are
+    just those that they met. That makes forms of blocks.
+    """
+
+    part_of_item: Ints
+    parts: list[str]
+    members: list[tuple[int, ...]]
+    exclusive: bool = False
+
+    @classmethod
+    def of(cls, part_of_item: Ints, parts: Sequence[str]) -> Sections:
+        return cls(part_of_item, list(parts), [(part,) for part in range(len(parts))])
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return ["+".join(self.parts[part] for part in members) for members in self.members]
+
+    @cached_property
+    def items(self) -> list[Ints]:
+        return [np.flatnonzero(np.isin(self.part_of_item, members)) for members in self.members]
+
+    @cached_property
+    def _place(self) -> dict[tuple[int, ...], int]:
+        return {members: index for index, members in enumerate(self.members)}
+
+    def split(self, sheet: Sheet) -> Iterator[tuple[int, Sheet]]:
+        """Each section's students, with exactly its items."""
+        parts, met = self.met(sheet)
+        if self.exclusive:
+            found = ((tuple(parts[row].tolist()), rows) for row, rows in distinct_rows(met))
+        else:
+            found = (((part,), rows) for part, rows in zip(parts.tolist(), met.T, strict=True))
+        for members, rows in found:
+            index = self._place[members]
+            yield index, sheet.of_students(rows).of_items(self.items[index])
+
+    def met(self, sheet: Sheet) -> tuple[Ints, Bools]:
+        """The parts on a sheet, and who met each; axes (student, part)."""
+        of_column, presented = self.part_of_item[sheet.items], sheet.presented
+        parts = np.unique(of_column)
+        if presented.all():
+            return parts, np.ones((len(sheet), len(parts)), bool)
+        return parts, presented.astype(np.float32) @ (of_column[:, None] == parts).astype(np.float32) > 0
+
+
+def form_sums(blocks: Sections, most: int, sheet: Sheet) -> Sums:
+    parts, met = blocks.met(sheet)
+    return {"forms": Distinct.of((tuple(parts[row].tolist()) for row, _ in distinct_rows(met)), most)}
+
+
+def meeting_sums(items: int, sheet: Sheet) -> Sums:
+    """How many students met each pair of items."""
+    presented = sheet.presented.astype(np.float32)
+    return {"meetings": Keyed((sheet.items[:, None] * items + sheet.items).ravel(), (presented.T @ presented).ravel())}
+
+
+def inferred_blocks(meetings: Keyed, items: int) -> Sections:
+    """Items are in one block if they nearly always come together. Those that keep no company form a block of strays."""
+    first, second = np.divmod(meetings.keys, items)
+    met = np.bincount(first[first == second], meetings.values[first == second], items)
+    linked = meetings.values >= _TOGETHER * np.maximum(met[first], met[second])
+    first, second, block = first[linked], second[linked], np.arange(items)
+    while (block[first] > block[second]).any():
+        np.minimum.at(block, first, block[second])
+        block = block[block]
+    block[np.bincount(block)[block] < _SMALLEST_BLOCK] = items
+    found, block = np.unique(block, return_inverse=True)
+    names = ["other" if start == items else str(number) for number, start in enumerate(found, 1)]
+    return Sections.of(block, names if len(names) > 1 else ["all"])

@@ -1,0 +1,148 @@
+"""A batch of responses, and the same as dense sheets of students who saw much the same items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats, Ints, ragged_positions, run_starts, slices
+from groupscore.common.keyed_random import key_of, scoped, uniforms
+
+NOT_PRESENTED = 255
+_FEWEST_STUDENTS, _MOST_CELLS = 256, 200_000
+
+
+@dataclass(frozen=True)
+class Students:
+    """`cells` (student, grouping) is -1 for a student in no cell. `theta` has axes (student, subscale, draw)."""
+
+    place: Ints
+    key: Ints
+    weight: Floats
+    replicates: Floats
+    sample: Ints
+    cells: Ints
+    theta: Floats
+
+    def take(self, rows: Ints) -> Students:
+        return Students(*(values[rows] for values in vars(self).values()))
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Matrices have axes (student, item), and `items` ascend.
+
+    `scores` are as the model takes them, with NaN for a response that does not count. `points` are the same without
+    any credit for omitting. `codes` are places in the item's scoring rule.
+    """
+
+    students: Students
+    items: Ints
+    scores: Floats
+    points: Floats
+    codes: Ints
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def presented(self) -> Bools:
+        return self.codes != NOT_PRESENTED
+
+    def earned(self) -> tuple[Floats, Floats]:
+        """1 where a response counts, and its points; both are 0 elsewhere."""
+        answered = ~np.isnan(self.points)
+        return answered.astype(float), np.where(answered, self.points, 0).astype(float)
+
+    def whole_scores(self) -> Floats:
+        """Fractional credit becomes a whole point with that probability, which is how the model reads it."""
+        whole = np.floor(self.scores)
+        student, column = np.nonzero(self.scores > whole)
+        keys = scoped(self.students.key[student], self.items[column].astype(np.uint64))
+        credit = self.scores[student, column] - whole[student, column]
+        whole[student, column] += uniforms(keys, key_of("credit"), 1)[:, 0] < credit
+        return whole
+
+    def of_students(self, chosen: Bools) -> Sheet:
+        if chosen.all():
+            return self
+        rows = np.flatnonzero(chosen)
+        return Sheet(self.students.take(rows), self.items, self.scores[rows], self.points[rows], self.codes[rows])
+
+    def of_items(self, items: Ints) -> Sheet:
+        """With just these columns. One that the sheet lacks was presented to nobody."""
+        if np.array_equal(items, self.items):
+            return self
+        place = np.minimum(np.searchsorted(self.items, items), len(self.items) - 1)
+        lacking = self.items[place] != items
+        scores, points, codes = (values.take(place, 1) for values in (self.scores, self.points, self.codes))
+        scores[:, lacking], points[:, lacking], codes[:, lacking] = np.nan, np.nan, NOT_PRESENTED
+        return Sheet(self.students, items, scores, points, codes)
+
+    def by_cell(self, grouping: int) -> Iterator[tuple[int, Sheet]]:
+        cells = self.students.cells[:, grouping]
+        for cell in np.unique(cells[cells >= 0]).tolist():
+            yield cell, self.of_students(cells == cell)
+
+
+@dataclass(frozen=True)
+class Roll:
+    """Student s met the items at `offsets[s]` to `offsets[s + 1]`; those with the same `form` met the same ones.
+
+    `names` is whatever the caller needs to say who the students are, and `left_out` counts others by reason.
+    """
+
+    students: Students
+    form: Ints
+    offsets: Ints
+    item: Ints
+    code: Ints
+    score: Floats
+    points: Floats
+    names: Any = None
+    left_out: dict[str, int] = field(default_factory=dict)
+
+    def sheets(self) -> list[Sheet]:
+        """Small forms share a sheet, and a large one is cut."""
+        lengths = np.diff(self.offsets)
+        order = np.flatnonzero(lengths)
+        order = order[np.argsort(self.form[order], kind="stable")]
+        starts = run_starts(self.form[order])
+        edges = [*starts[run_starts(starts // _FEWEST_STUDENTS)].tolist(), len(order)]
+        most = max(_MOST_CELLS // int(lengths.max(initial=1)), _FEWEST_STUDENTS)
+        return [
+            self._sheet(order[start:stop][part], lengths)
+            for start, stop in pairwise(edges)
+            for part in slices(stop - start, most)
+        ]
+
+    def _sheet(self, rows: Ints, lengths: Ints) -> Sheet:
+        positions = ragged_positions(self.offsets[rows], lengths[rows])
+        item = self.item[positions]
+        used = np.bincount(item) > 0
+        shape = len(rows), int(used.sum())
+        cell = np.repeat(np.arange(len(rows)) * shape[1], lengths[rows]) + (np.cumsum(used) - 1)[item]
+
+        def dense(values: Any, blank: float) -> Any:
+            matrix = np.full(shape, blank, values.dtype)
+            matrix.reshape(-1)[cell] = values[positions]
+            return matrix
+
+        scores = dense(self.score, np.nan)
+        points = scores if self.points is self.score else dense(self.points, np.nan)
+        return Sheet(self.students.take(rows), np.flatnonzero(used), scores, points, dense(self.code, NOT_PRESENTED))
+
+
+def distinct_rows(marks: Bools) -> Iterator[tuple[Bools, Bools]]:
+    """Each distinct row of a matrix, and which rows equal it."""
+    if (marks == marks[0]).all():
+        yield marks[0], np.ones(len(marks), bool)
+        return
+    packed = np.ascontiguousarray(np.packbits(marks, axis=1))
+    _, first, place = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True)
+    for index, row in enumerate(first):
+        yield marks[row], place == index

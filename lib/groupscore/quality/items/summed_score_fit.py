@@ -1,0 +1,124 @@
+"""S-X2 (Orlando and Thissen, 2000; Kang and Chen, 2008), added up over the sections that hold an item.
+
+A test is the items of one subscale in one section, and its students are those with a score on them all. A row of
+weighted students counts as Kish's effective number of them.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from operator import add as plus
+
+import numpy as np
+from scipy.special import chdtrc
+
+from groupscore.common.arrays import Floats, Ints
+from groupscore.common.batches import Sums, add
+from groupscore.irt.summed_scores import rest_score_probabilities
+from groupscore.quality.items.moments import ratio
+from groupscore.quality.items.posteriors import Grid, ItemModel
+from groupscore.quality.items.sections import Sections
+from groupscore.quality.items.sheets import Sheet
+
+_LEAST_EXPECTED = 1.0
+Row = list[float]
+"""The sum of squared weights, and then the observed and the expected weight of each category."""
+
+
+def summed_score_sums(model: ItemModel, sections: Sections, sheet: Sheet) -> Sums:
+    """By test and cell: the weights by (total, item, category), and the squared weights by total."""
+    sums: Sums = {}
+    size = model.items.categories
+    for section, whole in sections.split(sheet):
+        subscale_of_column, tops = model.subscale_of_item[whole.items], model.items.max_score[whole.items]
+        for cell, part in whole.by_cell(model.grouping):
+            scores = np.ascontiguousarray(part.whole_scores().T)
+            for subscale in np.unique(subscale_of_column).tolist():
+                own = subscale_of_column == subscale
+                total, count, totals = scores[own].sum(axis=0), int(own.sum()), int(tops[own].sum()) + 1
+                complete = ~np.isnan(total)
+                weight, total = part.students.weight[complete], total[complete].astype(int)
+                place = scores[own][:, complete].astype(int) + size * (total * count + np.arange(count)[:, None])
+                counts = np.bincount(place.ravel(), np.tile(weight, count), totals * count * size)
+                found = {
+                    "counts": counts.reshape(totals, count, size),
+                    "squares": np.bincount(total, weight**2, totals),
+                }
+                add(sums, {(section, subscale): {cell: found}})
+    return sums
+
+
+def summed_score_fit(
+    grid: Grid, sections: Sections, sums: Sums, groups: Sequence[Sequence[int]], fitted: Ints
+) -> dict[str, Floats]:
+    """For groups of cells, with axes (group, item). `misfit` is Cohen's w, less what chance alone would give."""
+    model, all_curves = grid.model, grid.curves
+    found = np.zeros((3, len(groups), len(model.items)))
+    group_of = {cell: index for index, cells in enumerate(groups) for cell in cells}
+    for (section, subscale), by_cell in sorted(sums.items()):
+        items = sections.items[section]
+        items = items[model.subscale_of_item[items] == subscale]
+        curves, tops, cells = all_curves[items], model.items.max_score[items], sorted(by_cell)
+        prior = np.exp(grid.log_prior[subscale][:, model.population_of(np.array(cells))])
+        counts, squares = (np.array([by_cell[cell][name] for cell in cells]) for name in ("counts", "squares"))
+        weight, members = counts[:, :, 0].sum(axis=2), _members(group_of, cells)
+        for place, rest in enumerate(rest_score_probabilities(curves, tops)):
+            top = int(tops[place])
+            joint = np.zeros((*weight.shape, top + 1))
+            for score in range(top + 1):
+                joint[:, score : score + len(rest), score] = ((rest * curves[place, score]) @ prior).T
+            expected = joint * (weight / np.maximum(joint.sum(axis=2), 1e-300))[..., None]
+            table = np.concatenate([squares[..., None], counts[:, :, place, : top + 1], expected], axis=2)
+            for group, own in members.items():
+                found[:, group, items[place]] += _pearson(table[own].sum(axis=0), top)
+    statistic, cells_free, students = found
+    df = np.where(cells_free > fitted, cells_free - fitted, np.nan)
+    statistic = np.where(cells_free > 0, statistic, np.nan)
+    misfit = np.sqrt(ratio(np.maximum(statistic - df, 0), students))
+    return {"s_x2": statistic, "df": df, "p": chdtrc(df, statistic), "misfit": misfit}
+
+
+def _members(group_of: Mapping[int, int], cells: list[int]) -> dict[int, list[int]]:
+    members = defaultdict(list)
+    for place, cell in enumerate(cells):
+        members[group_of[cell]].append(place)
+    return members
+
+
+def _pearson(table: Floats, top: int) -> tuple[float, int, float]:
+    """The statistic, the free cells and the effective students of one item's rows, once thin ones are merged."""
+    inner = table[1:-1]
+    if len(inner) > 2 * top - 1 > 1:
+        # Near either end some categories cannot occur, so those totals join the first at which all can.
+        inner = np.add.reduceat(inner, [0, *range(top, len(inner) - top + 1)])
+    rows: list[Row] = []
+    waiting = [0.0] * table.shape[1]
+    for row in inner.tolist():
+        waiting = list(map(plus, waiting, row))
+        if _can_be_cut(waiting, top):
+            rows.append(waiting)
+            waiting = [0.0] * len(row)
+    if rows:
+        rows[-1] = list(map(plus, rows[-1], waiting))
+    statistic, free, students = 0.0, 0, 0.0
+    for squares, *cells in rows:
+        observed, expected = cells[: top + 1], cells[top + 1 :]
+        scale = sum(observed) / squares
+        while len(expected) > 2 and min(expected) * scale < _LEAST_EXPECTED:
+            thin = expected.index(min(expected))
+            left = thin - (thin == len(expected) - 1 or (thin > 0 and expected[thin - 1] <= expected[thin + 1]))
+            observed[left : left + 2], expected[left : left + 2] = [
+                [sum(each[left : left + 2])] for each in (observed, expected)
+            ]
+        statistic += scale * sum((seen - due) ** 2 / due for seen, due in zip(observed, expected, strict=True))
+        free, students = free + len(expected) - 1, students + scale * sum(observed)
+    return statistic, free, students
+
+
+def _can_be_cut(row: Row, top: int) -> bool:
+    """Whether the categories fall into two runs that each expect enough."""
+    weight = sum(row[top + 2 :])
+    least = _LEAST_EXPECTED * row[0] / weight if weight else 1
+    return any(least <= below <= weight - least for below in accumulate(row[top + 2 : -1]))

@@ -1,0 +1,228 @@
+"""Differential item functioning: each level of a variable against its reference level."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from groupscore.common import limits
+from groupscore.common.arrays import Floats, Ints
+from groupscore.common.batches import Sums, add, total_of
+from groupscore.common.errors import InputError, listing
+from groupscore.common.result import Result
+from groupscore.files.source import folded
+from groupscore.files.values import code_text
+from groupscore.quality.items.dif_categories import delta_categories, smd_categories
+from groupscore.quality.items.influence import difference_sums, influence_sums, standard_errors
+from groupscore.quality.items.irt_dif import Shifts, Step
+from groupscore.quality.items.matched_dif import DELTA, Contrast, Matched, Strata
+from groupscore.quality.items.moments import ratio
+from groupscore.quality.items.sections import Sections
+from groupscore.quality.items.sheets import Sheet
+from groupscore.stages.quality.items.classical import named
+from groupscore.stages.quality.items.tabling import Piece, choice_of, result, withheld
+from groupscore.stages.quality.items.takers import Takers
+from groupscore.survey.intervals import benjamini_hochberg, two_sided_p
+from groupscore.survey.variance import Replication
+
+FEWEST_STUDENTS = 30
+_MOST_MATCHED_CELLS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A grouping's number of `levels`, and the places among them of the reference and of each focal group."""
+
+    grouping: int
+    levels: int
+    reference: int
+    focal: list[int]
+
+    @classmethod
+    def of(cls, takers: Takers, grouping: int, stated: Any = None, least: int = 1) -> Comparison:
+        """The reference is the one stated, else the variable's own, else the lowest code that any student has."""
+        variable, present = takers.groupings[grouping].variables[0], takers.cells(grouping, least)
+        codes = {code_text((variable.levels or [])[place]): place for place in present}
+        labels = {code_text(label): code_text(code) for code, label in variable.labels.items()}
+        wanted = code_text(variable.reference if stated is None else stated)
+        reference = codes.get(wanted, codes.get(labels.get(wanted, "")))
+        if reference is None and stated is not None:
+            raise InputError(f"No student has {variable.name} = {stated}. Choose the reference from: {listing(codes)}.")
+        reference = min(present, default=0) if reference is None else reference
+        return cls(grouping, len(variable.levels or []), reference, [place for place in present if place != reference])
+
+
+def dif_table(takers: Takers, variables: int, method: str, references: Mapping[str, Any], per: str | None) -> Result:
+    """For the `variables` groupings after the first. `references` are by folded name; '' serves for any."""
+    method, comparisons = choice_of(method, {name: name for name in ("mh", "smd", "irt")}, "DIF method"), []
+    names = [takers.groupings[grouping].variables[0].name for grouping in range(1, variables + 1)]
+    if strays := references.keys() - {"", *map(folded, names)}:
+        raise InputError(f"There is a reference for '{min(strays)}', which is not in `by`.")
+    for grouping, name in enumerate(names, 1):
+        comparisons.append(Comparison.of(takers, grouping, references.get(folded(name), references.get(""))))
+        if not comparisons[-1].focal:
+            raise InputError(f"{name} has fewer than two values among these students, so there is nothing to compare.")
+    if method == "irt":
+        return result((piece for each in comparisons for piece in _irt_pieces(takers, each)), takers, with_errors=True)
+    matching = Matching.of(takers, comparisons, per)
+    return result(matching.pieces(takers, takers.sum(matching.sums), method), takers, with_errors=True)
+
+
+@dataclass(frozen=True)
+class Matching:
+    """Students are matched on their total in a section, the studied item included."""
+
+    sections: Sections
+    max_score: Floats
+    comparisons: list[Comparison]
+
+    @classmethod
+    def of(cls, takers: Takers, comparisons: list[Comparison], per: str | None) -> Matching:
+        def size(sections: Sections) -> int:
+            cells = sum(len(items) * (takers.options.max_score[items].sum() + 1) for items in sections.items)
+            return int(cells * sum(each.levels for each in comparisons))
+
+        sections = takers.matching(per)
+        sections = takers.sections("block") if per is None and size(sections) > _MOST_MATCHED_CELLS else sections
+        limits.require_within(size(sections), _MOST_MATCHED_CELLS, "cells to match in", "Compare fewer groups.")
+        return cls(sections, takers.options.max_score, comparisons)
+
+    def sums(self, sheet: Sheet) -> Sums:
+        return {
+            (each.grouping, section): matched.table(
+                part.students.weight, part.students.cells[:, each.grouping], each.levels
+            )
+            for section, part, matched in self._matched(sheet)
+            for each in self.comparisons
+        }
+
+    def pieces(self, takers: Takers, tables: Sums, method: str) -> Iterator[Piece]:
+        """Takes one more pass, for the design-based errors."""
+        contrasts, pulls = {}, {}
+        for each in self.comparisons:
+            own = {section: table for (grouping, section), table in tables.items() if grouping == each.grouping}
+            for focal in each.focal:
+                strata = {section: Strata.of(table, each.reference, focal) for section, table in sorted(own.items())}
+                sums = total_of(self._by_item(section, found.sums()) for section, found in strata.items())
+                contrasts[each.grouping, focal] = contrast = Contrast(sums, (self.max_score == 1) & (method == "mh"))
+                for section, found in strata.items():
+                    pulls[each.grouping, focal, section] = found.influence(contrast, self.sections.items[section])
+        moved = takers.sum(partial(self._moved, takers.design, pulls)) if pulls else {}
+        for each in self.comparisons:
+            for focal in each.focal:
+                key = each.grouping, focal
+                yield _piece(takers, each, focal, _matched_columns(takers, contrasts[key], moved.get(key, {})))
+
+    def _matched(self, sheet: Sheet) -> Iterator[tuple[int, Sheet, Matched]]:
+        for section, part in self.sections.split(sheet) if self.comparisons else ():
+            yield section, part, Matched.of(*part.earned(), self.max_score[part.items])
+
+    def _by_item(self, section: int, sums: dict[str, Floats]) -> Sums:
+        items = self.sections.items[section]
+        return {name: np.bincount(items, values, len(self.max_score)) for name, values in sums.items()}
+
+    def _moved(self, design: Replication | None, pulls: dict[tuple[int, int, int], Floats], sheet: Sheet) -> Sums:
+        sums: Sums = {}
+        for section, part, matched in self._matched(sheet):
+            for each in self.comparisons:
+                level = part.students.cells[:, each.grouping]
+                for focal in each.focal:
+                    rows = np.flatnonzero((level == each.reference) | (level == focal))
+                    a, b = pulls[each.grouping, focal, section][:, 1 * (level[rows] == focal), matched.total[rows]]
+                    influence = a * matched.answered[rows] + b * matched.points[rows]
+                    found = influence_sums(design, part.students.take(rows), part.items, influence)
+                    add(sums, {(each.grouping, focal): found})
+        return sums
+
+
+def _matched_columns(takers: Takers, found: Contrast, moved: Sums) -> Piece:
+    (se, df), estimate, by_odds = (
+        standard_errors(takers.design, moved, len(takers.names)),
+        found.estimate,
+        found.by_odds,
+    )
+    corrected = uncorrected = np.full(len(se), np.nan)
+    p = two_sided_p(estimate, se, df)
+    if not takers.weighted:
+        corrected, uncorrected = found.chi_square(0.5 * by_odds), found.chi_square(0)
+        se, p = np.where(by_odds, found.unweighted_se(), se), chdtrc(1, corrected)
+    categories = (
+        delta_categories(estimate, se, df, p),
+        smd_categories(estimate, found.item_sd, p, takers.options.max_score == 1),
+    )
+    return {
+        "term": np.where(by_odds, "mh_d_dif", "smd"),
+        "estimate": estimate,
+        "se": np.where(np.isnan(estimate), np.nan, se),
+        "df": df,
+        "p": p,
+        "category": np.where(by_odds, *categories),
+        "odds_ratio": found.odds_ratio,
+        "smd": found.smd,
+        "smd_in_sd": ratio(found.smd, found.item_sd),
+        "chi_square": corrected,
+        "chi_square_uncorrected": uncorrected,
+        "n_focal": found.sums["n_f"].astype(int),
+        "n_reference": found.sums["n_r"].astype(int),
+    }
+
+
+def _irt_pieces(takers: Takers, comparison: Comparison) -> Iterator[Piece]:
+    from groupscore.stages.quality.items.item_models import grid_for
+
+    shifts = Shifts.of(grid_for(takers, comparison.grouping))
+    steps = {cell: Step.of(shifts.grid, sums) for cell, sums in takers.sum(partial(_shift_sums, shifts)).items()}
+    moved, reference = takers.sum(partial(_shift_moves, takers.design, shifts, steps)), steps[comparison.reference]
+    for focal in comparison.focal:
+        to_delta = DELTA * shifts.log_odds(focal)
+        difference = difference_sums(takers.design, moved[focal], moved[comparison.reference])
+        (se, df), shift = (
+            standard_errors(takers.design, difference, len(to_delta)),
+            steps[focal].shift - reference.shift,
+        )
+        p, delta = two_sided_p(shift, se, df), to_delta * shift
+        columns = {"term": "shift", "estimate": shift, "se": np.where(np.isnan(shift), np.nan, se), "df": df, "p": p}
+        columns |= {"category": delta_categories(delta, np.abs(to_delta) * se, df, p), "delta": delta}
+        columns |= {"n_focal": steps[focal].n.astype(int), "n_reference": reference.n.astype(int)}
+        yield _piece(takers, comparison, focal, columns)
+
+
+def _shift_sums(shifts: Shifts, sheet: Sheet) -> Sums:
+    return {cell: shifts.sums(part) for cell, part in sheet.by_cell(shifts.grid.model.grouping)}
+
+
+def _shift_moves(design: Replication | None, shifts: Shifts, steps: dict[int, Step], sheet: Sheet) -> Sums:
+    items: Ints = np.arange(len(shifts.grid.model.items))
+    return {
+        cell: influence_sums(design, part.students, items, shifts.influence(steps[cell], part))
+        for cell, part in sheet.by_cell(shifts.grid.model.grouping)
+    }
+
+
+def _piece(takers: Takers, comparison: Comparison, focal: int, columns: Piece) -> Piece:
+    """The rows of one focal group. Its items are the family within which p is adjusted."""
+    variable = takers.groupings[comparison.grouping].variables[0]
+    head: Piece = {"variable": variable.name}
+    for role, place in (("focal", focal), ("reference", comparison.reference)):
+        code = (variable.levels or [])[place]
+        head |= {role: str(code), f"{role}_label": variable.labels.get(code, str(code))}
+    students = np.minimum(columns["n_focal"], columns["n_reference"])
+    few = students < FEWEST_STUDENTS
+    category, adjusted = np.where(few, "", columns["category"]), benjamini_hochberg(np.where(few, np.nan, columns["p"]))
+    flags = np.where(
+        few, f"no category: fewer than {FEWEST_STUDENTS} students in a group", list(map(_in_words, category))
+    )
+    piece = head | named(takers, np.arange(len(students))) | columns | {"category": category}
+    return withheld(takers, piece | {"p_adjusted": adjusted, "flag": flags}, students, ["category"])
+
+
+def _in_words(category: str) -> str:
+    if not category:
+        return "no test: the scores hardly vary among matched students"
+    size = {"B": "moderate", "C": "large"}.get(category[0])
+    return f"{size} DIF, {'harder' if category[-1] == '-' else 'easier'} for the focal group" if size else ""

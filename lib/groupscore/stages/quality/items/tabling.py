@@ -1,0 +1,94 @@
+"""Puts the pieces of an item analysis together as a result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from groupscore.common.arrays import Bools
+from groupscore.common.batches import Sums, add
+from groupscore.common.errors import InputError, suggestion
+from groupscore.common.result import Result
+from groupscore.files.source import folded
+from groupscore.quality.items.sections import Sections
+from groupscore.quality.items.sheets import Sheet
+from groupscore.stages.analysis.estimate import cell_columns
+from groupscore.stages.quality.items.takers import Takers
+
+T = TypeVar("T")
+Piece = dict[str, Any]
+"""Columns of some rows. A value that is no array or list fills its column."""
+
+
+def choice_of(name: str, known: Mapping[str, T], what: str) -> T:
+    if folded(name) not in known:
+        raise InputError(f"There is no {what} '{name}'. {suggestion(name, known)}")
+    return known[folded(name)]
+
+
+def numbers(given: Sequence[Any], option: str) -> list[float]:
+    try:
+        if np.isfinite(found := [float(each) for each in given]).all():
+            return found
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"`{option}` takes numbers, between commas.")
+
+
+def number_pair(given: Sequence[Any], option: str) -> list[float]:
+    """A centre and a positive spread, or nothing."""
+    found = numbers(given, option)
+    if found and (len(found) != 2 or found[1] <= 0):
+        raise InputError(f"`{option}` takes two numbers, the second positive, as in 0,1 or 250,50.")
+    return found
+
+
+def per_test(sections: Sections, function: Callable[[tuple[int, int], Sheet], Sums], sheet: Sheet) -> Sums:
+    """What each (cell, section) of a sheet contributes."""
+    sums: Sums = {}
+    for section, whole in sections.split(sheet):
+        for cell, part in whole.by_cell(0):
+            add(sums, {(cell, section): function((cell, section), part)})
+    return sums
+
+
+def in_cell(takers: Takers, cell: int, piece: Piece) -> Piece:
+    """The piece after the code and label of each `by` variable."""
+    cells = takers.groupings[0]
+    columns = cell_columns(cells, [variable.name for variable in cells.variables], np.array([cell]))
+    return {name + "_code" * (name in piece): values[0] for name, values in columns.items()} | piece
+
+
+def withheld(takers: Takers, piece: Piece, students: Any, telling: Sequence[str] = ()) -> Piece:
+    """The piece, with a `flag`, and without the numbers or other `telling` columns of the rows that are suppressed."""
+    small, flags = np.broadcast_to(np.less(students, takers.least), _length(piece)), piece.get("flag", "")
+    hidden: Piece = {"flag": np.where(small, f"suppressed: fewer than {takers.least} students", flags)}
+    for name, values in piece.items() if small.any() else ():
+        if isinstance(values, np.ndarray) and (values.dtype.kind in "fb" or name in telling):
+            hidden[name] = values.astype(float if values.dtype.kind == "f" else object)
+            hidden[name][small] = None
+    return piece | hidden
+
+
+def only(piece: Piece, kept: Bools) -> Piece:
+    return {name: values[kept] if isinstance(values, np.ndarray) else values for name, values in piece.items()}
+
+
+def result(pieces: Iterable[Piece], takers: Takers | None = None, with_errors: bool = False) -> Result:
+    """The pieces, which have the same columns, end to end."""
+    columns: dict[str, Any] = {}
+    for piece in pieces:
+        for name, values in piece.items():
+            cells = values.tolist() if isinstance(values, np.ndarray) and values.ndim else [values] * _length(piece)
+            columns.setdefault(name, []).extend(cells)
+    if not columns:
+        raise InputError("There is nothing to analyse: no group has students with enough items in common.")
+    if takers is None:
+        return Result(columns)
+    return Result(columns, takers.variance if with_errors else "none is estimated", takers.left_out())
+
+
+def _length(piece: Piece) -> int:
+    return max((len(each) for each in piece.values() if isinstance(each, np.ndarray) and each.ndim), default=1)

@@ -1,0 +1,147 @@
+import io
+import json
+from pathlib import Path
+
+import groupscore
+import numpy as np
+import pandas as pd
+import pytest
+from groupscore import InputError
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from support.item_studies import drawn, unidimensional
+from support.shared import cases, shared
+from support.studies import command
+
+PEER = json.loads((Path(__file__).parent / "item_analysis.json").read_text())
+ITEMS, THETA, RANDOM = unidimensional(400, 10, 1)
+SCORES = drawn(ITEMS, THETA, RANDOM)
+
+
+def statistics(data, **options):
+    return groupscore.reliability(data, **options).set_index("statistic")["estimate"]
+
+
+def alpha(scores):
+    return scores.shape[1] / (scores.shape[1] - 1) * (1 - scores.var().sum() / scores.sum(axis=1).var())
+
+
+@pytest.mark.parametrize("case", cases("reliability/classical.json"))
+def test_the_peers_values_are_met(case, capsys):
+    file, peer = shared(case["data"][0].removeprefix("shared/")), dict(case["values"])
+    columns = ["M*"] * (case["id"] == "timss-mixed")
+    code, printed, _ = command(capsys, "reliability", file, *(f"--columns={each}" for each in columns), "--format=csv")
+    assert code == 0
+    items = groupscore.reliability(file, "items", columns=columns)
+    names = {"item_mean": "mean", "item_total_correlation": "item_total", "item_rest_correlation": "item_rest"}
+    for theirs, ours in (names | {"alpha_if_deleted": "alpha_if_deleted"}).items():
+        assert_allclose(items[ours], peer.pop(theirs), atol=1e-10)
+    found = pd.read_csv(io.StringIO(printed)).set_index("statistic")["estimate"]
+    assert found[list(peer)].to_dict() == pytest.approx(peer, abs=1e-10)
+    assert ("kr20" in found) == ("kr20" in peer)
+
+
+def test_biserials():
+    science = groupscore.reliability(shared("data/classic-irt/science.csv"), "items")
+    assert_allclose(science["biserial"], PEER["polyserial"], atol=1e-6)
+    half = groupscore.reliability(pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 1, 1]}), "items")
+    assert half["biserial"][0] == pytest.approx(half["item_total"][0] * 0.5 * np.sqrt(2 * np.pi))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_whole_weight_is_so_many_copies(seed):
+    random = np.random.default_rng(seed)
+    scores, weight = SCORES[:60].mask(random.random((60, 10)) < 0.05), random.integers(0, 4, 60)
+    table = pd.DataFrame({"item": ITEMS.names, "max_score": ITEMS.max_score})
+    weighted = groupscore.reliability(scores.assign(Weight=weight), "items", items=table)
+    copied = groupscore.reliability(scores.loc[scores.index.repeat(weight)], "items", items=table)
+    pd.testing.assert_frame_equal(weighted.drop(columns=["n", "flag"]), copied.drop(columns=["n", "flag"]), atol=1e-9)
+
+
+def test_stratified_alpha_and_subgroups():
+    table = pd.DataFrame({"item": SCORES.columns, "subscale": ["x"] * 4 + ["y"] * 6})
+    parts = SCORES.iloc[:, :4], SCORES.iloc[:, 4:]
+    errors = sum(part.sum(axis=1).var() * (1 - alpha(part)) for part in parts)
+    assert statistics(SCORES, items=table)["stratified_alpha"] == pytest.approx(1 - errors / SCORES.sum(axis=1).var())
+    grouped = groupscore.reliability(SCORES.assign(side=["a", "B", "b ", None] * 100), by="SIDE")
+    wanted = [alpha(SCORES[::4]), alpha(SCORES[np.isin(SCORES.index % 4, (1, 2))])]
+    assert grouped.query("statistic == 'alpha'")["estimate"].tolist() == pytest.approx(wanted)
+    assert grouped.attrs["left_out"] == {"missing side": 100}
+
+
+def test_the_error_of_alpha_is_the_jackknifes():
+    others = np.array([alpha(SCORES[:150].drop(row)) for row in range(150)])
+    found = groupscore.reliability(SCORES[:150]).set_index("statistic")["se"]["alpha"]
+    assert found == pytest.approx(np.sqrt(149 * others.var()), rel=0.03)
+
+
+def test_blocks_are_found_from_who_met_which_items():
+    items, theta, random = unidimensional(600, 12, 2)
+    scores = drawn(items, theta, random).mask(np.arange(12) // 4 == np.arange(600)[:, None] % 3)
+    found = groupscore.reliability(scores).query("statistic == 'alpha'")
+    assert found["estimate"].tolist() == pytest.approx(
+        [alpha(scores.iloc[:, at : at + 4].dropna()) for at in (0, 4, 8)]
+    )
+    forms = groupscore.reliability(scores, per="form").query("statistic == 'alpha'").set_index("section")
+    assert forms["estimate"]["1+3"] == pytest.approx(alpha(scores[1::3].dropna(axis=1)))
+
+
+def test_options_and_a_wrong_key():
+    items, theta, random = unidimensional(800, 10, 3)
+    right = drawn(items, theta, random) > 0
+    answers = pd.DataFrame(np.where(right, "B", random.choice(list("ACD"), right.shape)), columns=right.columns)
+    answers.iloc[:100, 0], answers.iloc[:40, 9] = None, "N"
+    keys = pd.DataFrame({"item": right.columns, "key": list("BBBCBBBBBB"), "not_reached_code": "N"})
+    found = groupscore.reliability(answers, "items", items=keys, omitted="blank")
+    assert found["flag"].tolist() == ["often omitted", "", "", "likely wrong key: able students choose B", *[""] * 6]
+    assert (found["percent_omitted"][0], found["percent_not_reached"][9], found["n"][9]) == (12.5, 5, 760)
+    options = (
+        groupscore.reliability(answers[100:], "options", items=keys).set_index(["item", "code"]).loc["item002", "A"]
+    )
+    chose = answers["item002"][100:] == "A"
+    rest = (answers[100:] == keys["key"].tolist()).drop(columns="item002").sum(axis=1)
+    wanted = [100 * chose.mean(), 100 * rest[chose].mean() / 9, np.corrcoef(chose, rest)[0, 1]]
+    assert options[["percent", "mean_rest", "point_biserial"]].tolist() == pytest.approx(wanted)
+
+
+def test_a_file_as_people_save_it(tmp_path):
+    untidy = SCORES.astype(str).assign(**{"Student ID": range(400), "name": "A. Name", "Total": SCORES.sum(axis=1)})
+    (tmp_path / "scores.csv").write_text("Spring test\n\n" + untidy.to_csv(index=False, sep=";") + ";" * 12 + "\n")
+    assert statistics(tmp_path / "scores.csv")["alpha"] == pytest.approx(alpha(SCORES))
+
+
+def test_missing_codes():
+    coded = SCORES.mask(np.arange(4000).reshape(400, 10) % 23 == 0, 9)
+    assert statistics(coded, omitted=9)["alpha"] == pytest.approx(alpha(coded.replace(9, 0)))
+    assert statistics(coded, missing="9").equals(statistics(coded.replace(9, np.nan)))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (SCORES.assign(item004=[9, *SCORES["item004"][1:]]), {}, "'item004' holds 9, .* --missing 9"),
+        (SCORES.assign(item004=[-1, *SCORES["item004"][1:]]), {}, "'item004' holds -1"),
+        (SCORES.assign(item004=["1", "l"] * 200), {}, "'item004', row 2: a word is not a number"),
+        (SCORES.assign(grade=[7, 8] * 200), {}, "'grade' runs from 7 to 8"),
+        (SCORES.assign(height=np.arange(400)), {}, "'height' has too many values"),
+        (SCORES.replace({0: "A", 1: "B", 2: "C", 3: "D"}), {}, "score any letters by a `key`"),
+        (SCORES[:0], {}, "no rows"),
+        (SCORES, {"per": "page"}, "cannot be taken per 'page'"),
+        (SCORES, {"show": "item"}, "Did you mean 'items'"),
+        (SCORES, {"show": "positions"}, "need --booklets"),
+        (SCORES, {"by": "sex"}, "sex"),
+    ],
+)
+def test_bad_input_is_named(data, options, message):
+    with pytest.raises(InputError, match=message):
+        groupscore.reliability(data, **options)
+
+
+@given(st.integers(1, 6), st.integers(2, 4), st.integers(0, 1000))
+def test_tiny_files_give_numbers_or_gaps(students, items, seed):
+    random = np.random.default_rng(seed)
+    scores = pd.DataFrame(random.choice([0, 1, 1, np.nan], (students, items))).add_prefix("item").assign(item0=1)
+    for show in ("test", "items", "options"):
+        found = groupscore.reliability(scores, show, columns="item*").select_dtypes("number")
+        assert not np.isinf(found.to_numpy(float)).any()
