@@ -1,17 +1,14 @@
 # Databricks notebook source
 # MAGIC %md
 # MAGIC # Trend
-# MAGIC The change between two cycles of one published study. The cycles must be on one scale, and drawn apart:
+# MAGIC The changes between the cycles of a published study, with the error of their link:
 # MAGIC
 # MAGIC ```yaml
-# MAGIC students: {path: [2022.parquet, 2024.parquet]}   # each with a `year` column
-# MAGIC design: {independent: year}                      # besides the rest of the design
-# MAGIC calibration: {parameters: given}                 # the same items, held, in both
-# MAGIC conditioning: {by: year}
+# MAGIC cycles: {2022: 2022.yaml, 2024: 2024.yaml}
+# MAGIC trend: {published: {composite: {mean: 274.3, sd: 39.1}}}   # what the first cycle published
 # MAGIC ```
 # MAGIC
-# MAGIC The standard errors hold sampling and measurement error, and **no link error**. Where a programme publishes
-# MAGIC one, as PISA does, they are too small.
+# MAGIC Cycles that come with their plausible values need the programme's `link_error` instead. See `docs/trend.md`.
 
 # COMMAND ----------
 
@@ -21,43 +18,52 @@ import matplotlib.pyplot as plt
 dbutils.widgets.text("study", "", "Study file")
 dbutils.widgets.text("lake", "", "Lake (catalog.schema; empty: the study's)")
 dbutils.widgets.text("score", "composite", "Score")
-dbutils.widgets.text("cycle", "year", "Cycle column")
-dbutils.widgets.text("earlier", "", "Earlier cycle")
-dbutils.widgets.text("later", "", "Later cycle")
+dbutils.widgets.text("against", "previous", "Against (previous, all or a cycle)")
 dbutils.widgets.text("by", "sex", "Group by")
 
 # COMMAND ----------
 
-file, lake, score, cycle, by = map(dbutils.widgets.get, ("study", "lake", "score", "cycle", "by"))
+file, lake, score, against, by = map(dbutils.widgets.get, ("study", "lake", "score", "against", "by"))
 study = groupscore.Study.load(file, {"lake": lake} if lake else {}, spark=spark)
-
-if cycle.casefold() not in map(str.casefold, study.settings.design.independent):
-    raise ValueError(f"Add {cycle} to design.independent and run the study, or the standard errors will be wrong.")
-if study.settings.items is not None and study.export("items")["estimated"].any():
-    raise ValueError("Some items were estimated, so the cycles may not be on the reporting scale. Hold every item.")
-cycles = {"a": {cycle: dbutils.widgets.get("later")}, "b": {cycle: dbutils.widgets.get("earlier")}}
 
 # COMMAND ----------
 
 # MAGIC %md
-# MAGIC ## The change
-# MAGIC `estimate` is the later mean (`estimate_a`) less the earlier (`estimate_b`). Read `flag` before quoting a row.
-# MAGIC The groups' `p` values are not adjusted for their number.
+# MAGIC ## The changes
+# MAGIC `estimate` is the mean of `cycle` (`estimate_a`) less that of `against` (`estimate_b`), and `se` holds
+# MAGIC `link_error`. The groups' `p` values are adjusted for their number. Read `flag` before quoting a row.
 
 # COMMAND ----------
 
-overall = study.gap(score, **cycles)
-groups = study.gap(score, by=by, **cycles)
+overall = study.trend(score, against=against)
+groups = study.trend(score, by=by, against=against)
 display(overall)
 display(groups)
 
 # COMMAND ----------
 
-figure, axes = plt.subplots(figsize=(7, 2 + 0.3 * len(groups)), layout="constrained")
+figure, axes = plt.subplots(figsize=(8, 2 + 0.3 * (len(overall) + len(groups))), layout="constrained")
 axes.axvline(0, color="black", linewidth=1)
-for rows, places in ((overall, [-1]), (groups, groups.index)):
+labels = []
+for rows, names in ((overall, "All students"), (groups, groups[f"{by}_label"])):
+    places = len(labels) + rows.index
     axes.hlines(places, rows["ci_low"], rows["ci_high"])
     axes.plot(rows["estimate"], places, "o", color="C0")
-axes.set_yticks([-1, *groups.index], ["All students", *groups[f"{by}_label"]], parse_math=False)
-axes.set(xlabel="Change in the mean, with its confidence interval", title=score, ylim=(len(groups) - 0.5, -1.5))
+    labels += list(names + ", " + rows["against"] + " to " + rows["cycle"])
+axes.set_yticks(range(len(labels)), labels, parse_math=False)
+axes.set(xlabel="Change in the mean, with its confidence interval", title=score, ylim=(len(labels) - 0.5, -0.5))
 display(figure)
+
+# COMMAND ----------
+
+# MAGIC %md
+# MAGIC ## The common items that moved most
+# MAGIC Where the study calibrated its cycles together. `drift` is the change of an item's expected score as a share
+# MAGIC of its top score, positive if it grew easier. An item that was `split` carries no link.
+
+# COMMAND ----------
+
+try:
+    display(study.drift().sort_values("drift", key=abs, ascending=False).head(20))
+except groupscore.InputError as reason:
+    print(reason)

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from groupscore.simulation.cycles import CyclePlan
 from support.connect import as_client, connect_url  # noqa: F401
+from support.cycles import SimulatedTrend
 from support.shared import ROOT
 from support.studies import Simulated
 
@@ -99,23 +101,11 @@ def test_diagnostics(notebook, states):
     assert missing.iloc[0][["variable", "percent_missing"]].tolist() == ["resources", pytest.approx(10)]
 
 
-def test_trend_treats_the_cycles_as_independent_samples(notebook, tmp_path):
-    simulated = Simulated(tmp_path / "study", students=1600, jurisdictions=2, strata=16, jurisdiction_variance=0.2)
-    year = simulated.students["state"].map({1: 2022, 2: 2024})
-    simulated.students.drop(columns="state").assign(year=year).to_parquet(simulated.folder / "students.parquet")
-    design = rewrite(simulated.file, calibration=HELD, conditioning={"by": "year", "main": ["sex"]})["design"]
-    widgets = {"study": simulated.file, "earlier": "2022", "later": "2024"}
-    with pytest.raises(AssertionError, match=r"ValueError: Add year to design\.independent"):
-        notebook("trend", **widgets)
-
-    rewrite(simulated.file, design=design | {"jurisdiction": None, "independent": "year"}, tables=[])
-    simulated.study().run()
-    (overall, groups), charts = notebook("trend", **widgets)
-    earlier, later = simulated.study().estimate("composite", by="year").itertuples()
-    change, se = overall[["estimate", "se"]].iloc[0]
-    assert change == pytest.approx(later.estimate - earlier.estimate)
-    assert se == pytest.approx(np.hypot(earlier.se, later.se), rel=0.05)
-    theta, weight = simulated.assessment.theta.mean(axis=1), simulated.students["weight"]
-    truth = [50 * np.average(theta[year == each], weights=weight[year == each]) for each in (2022, 2024)]
-    assert change == pytest.approx(truth[1] - truth[0], abs=5)
-    assert groups["sex_label"].tolist() == ["Female", "Male"] and charts == 1
+def test_trend(notebook, tmp_path):
+    trend = SimulatedTrend(tmp_path / "study", [CyclePlan(800), CyclePlan(800, 0.3)], 8)
+    study = groupscore.Study.load(trend.file)
+    study.run()
+    (overall, groups, drift), charts = notebook("trend", study=trend.file)
+    assert overall["estimate"].item() == pytest.approx(trend.true_mean("2018") - trend.true_mean("2015"), abs=5)
+    assert_same(groups, study.trend("composite", by="sex"))
+    assert len(drift) == 8 and charts == 1

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import logging
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, Self
 
 from groupscore.api.privacy import credentials_masked
+from groupscore.common.errors import InputError
 from groupscore.common.result import Result
+from groupscore.study.cycles import Cycles, has_cycles, load_cycles
 from groupscore.study.loading import load_settings, read_yaml, with_overrides
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from groupscore.lake.lake import Lake
+
+log = logging.getLogger(__name__)
 
 Parameters = ParamSpec("Parameters")
 
@@ -50,7 +57,10 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 class StudyBase:
-    """A study's settings, and its lake on the chosen engine."""
+    """A study's settings, and its lake on the chosen engine.
+
+    In a study of `cycles`, `settings` and `lake` are those of the cycle that is read: the chosen one, or the latest.
+    """
 
     def __init__(
         self,
@@ -63,10 +73,16 @@ class StudyBase:
         source: str = "the study",
     ) -> None:
         """A study from the keys of a study file, with paths relative to `folder`. See `load` for the rest."""
-        home = Path(folder).resolve()
-        self.settings = load_settings(with_overrides(dict(content), overrides or {}, home), home, source)
-        students = self.settings.students.path
-        self._spark = spark or (students.sparkSession if hasattr(type(students), "sparkSession") else None)
+        home, overrides = Path(folder).resolve(), overrides or {}
+        self.cycles = load_cycles(content, overrides, home, source) if has_cycles(content, overrides) else None
+        if self.cycles:
+            self.settings = self.cycles.settings[self.cycles.chosen or self.cycles.names[-1]]
+        else:
+            self.settings = load_settings(with_overrides(dict(content), overrides, home), home, source)
+        students = [each.students.path for each in (self.cycles.settings.values() if self.cycles else [self.settings])]
+        self._spark = spark or next(
+            (each.sparkSession for each in students if hasattr(type(each), "sparkSession")), None
+        )
         self.engine = engine or ("local" if self._spark is None else "spark")
 
     @classmethod
@@ -84,7 +100,7 @@ class StudyBase:
         `overrides` maps dotted keys to values, as `--set` does. `students`, `responses`, `items` and
         `scales` may be given as keywords, each a path or a pandas or Spark DataFrame. `engine` is "local"
         or "spark"; it is "spark" by itself when a session or a Spark DataFrame of students is passed.
-        `run` is the id of a run to read in place of the current one.
+        `run` is the id of a run to read in place of the current one, and `cycle` the cycle to read.
         """
         given = {
             f"{key}.path" if key in ("students", "responses") and not isinstance(value, dict) else key: value
@@ -100,8 +116,31 @@ class StudyBase:
             source=str(file),
         )
 
+    def cycle(self, name: str | int) -> Self:
+        """The same study, reading that one of its `cycles`."""
+        cycles, study = self._required_cycles(), copy.copy(self)
+        chosen = cycles.find(name, "to read")
+        study.cycles, study.settings = replace(cycles, chosen=chosen), cycles.settings[chosen]
+        vars(study).pop("lake", None)
+        return study
+
+    def _required_cycles(self) -> Cycles:
+        if self.cycles is None:
+            raise InputError("This needs a study of several cycles, as in cycles: {2015: a.yaml, 2018: b.yaml}.")
+        return self.cycles
+
     @functools.cached_property
     def lake(self) -> Lake:
+        from groupscore.lake.cycle import CycleLake
+
+        if self.cycles is None:
+            return self.whole_lake
+        if self.cycles.chosen is None:
+            log.warning("Reading %s, the latest cycle. Choose one with --set cycle=NAME.", self.settings.cycle)
+        return CycleLake(self.whole_lake, self.settings.cycle)
+
+    @functools.cached_property
+    def whole_lake(self) -> Lake:
         from groupscore.engine.choice import open_engine
         from groupscore.lake.lake import Lake
 

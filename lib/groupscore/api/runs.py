@@ -15,7 +15,7 @@ class Runs(StudyBase):
         """The runs, oldest first. `status` is current, published, withdrawn, refused or pruned."""
         from groupscore.stages.operations.history import list_runs
 
-        return list_runs(self.lake)
+        return list_runs(self.whole_lake)
 
     @returns_frame
     def diff(self, before: str | None = None, after: str | None = None, *, inputs: bool = False) -> Result:
@@ -25,14 +25,14 @@ class Runs(StudyBase):
         """
         from groupscore.stages.operations.history import diff
 
-        return diff(self.lake, before, after, inputs)
+        return diff(self.whole_lake, before, after, inputs)
 
     @returns_frame
     def rollback(self, to: str | None = None) -> Result:
         """Publish an earlier run again, by default the one before the current. Gives the runs."""
         from groupscore.stages.operations.history import rollback
 
-        return rollback(self.lake, to)
+        return rollback(self.whole_lake, to)
 
     @returns_frame
     def prune(self, keep: int, *, now: bool = False) -> Result:
@@ -42,21 +42,22 @@ class Runs(StudyBase):
         """
         from groupscore.stages.operations.pruning import prune
 
-        return prune(self.lake, keep, now)
+        return prune(self.whole_lake, keep, now)
 
     @returns_frame
     def erase(self, ids: Any, *, where: Mapping[str, Any] | None = None) -> Result:
         """Erase one or more students from every run for good, and keep them out of later ones.
 
-        `where` maps variables to codes or labels; it is needed where jurisdictions share ids.
+        `where` maps variables to codes or labels; it is needed where jurisdictions share ids. Every cycle is
+        searched, and where cycles share an id, `where` must say which, under "cycle".
         """
         from groupscore.files.values import plain_number
         from groupscore.stages.operations.erasure import erase
 
         names = [str(plain_number(each)).strip() for each in _listed(ids)]
-        return erase(
-            self.lake, self.settings.cycle, names, {name: _listed(codes) for name, codes in (where or {}).items()}
-        )
+        conditions = {name: _listed(codes) for name, codes in (where or {}).items()}
+        chosen = {"cycle": [self.cycles.chosen]} if self.cycles and self.cycles.chosen else {}
+        return erase(self.whole_lake, "" if self.cycles else self.settings.cycle, names, chosen | conditions)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -11,7 +11,10 @@ from groupscore.common.result import Result
 
 
 class Stages(StudyBase):
-    """Each stage's method gives a row for each stage: `stage`, `status`, `seconds`, `passes`, `fingerprint`."""
+    """Each stage's method gives a row for each stage: `stage`, `status`, `seconds`, `passes`, `fingerprint`.
+
+    A study of `cycles` runs them all, and its rows start with the `cycle`.
+    """
 
     @returns_frame
     def run(self, force: bool = False) -> Result:
@@ -36,9 +39,15 @@ class Stages(StudyBase):
     @returns_frame
     def show(self) -> Result:
         """Every setting after the preset and the overrides, as `key` and `value`."""
-        return Result.of_rows([{"key": key, "value": value} for key, value in _flattened("", self.settings)])
+        cycles = self.cycles
+        shown = {"trend": cycles.trend, "cycles": cycles.settings} if cycles and not cycles.chosen else self.settings
+        return Result.of_rows([{"key": key, "value": value} for key, value in _flattened("", shown)])
 
     def _run_until(self, stage: str, force: bool) -> Result:
+        if self.cycles:
+            from groupscore.stages.trend.pipeline import run_cycles
+
+            return run_cycles(self.whole_lake, self.cycles, stage, force)
         from groupscore.stages.pipeline import run_stages
 
         return run_stages(self.lake, self.settings, stage, force)

@@ -67,7 +67,7 @@ def erase(
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="One id a line; keeps ids out of job logs."),
     ] = None,
     where: Annotated[
-        list[str] | None, typer.Option(metavar="COL=V1,V2", help="The jurisdiction, where several share ids.")
+        list[str] | None, typer.Option(metavar="COL=V1,V2", help="The jurisdiction or cycle, where several share ids.")
     ] = None,
     log: LogOption = None,
 ) -> None:

@@ -147,7 +147,7 @@ class _Search:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
         scale, sizes, rough = self.scale, sums["sizes"], self._is_far
         if passes == 1:
-            require_identified(scale, sizes, sums["took"] > 0, self._group_names)
+            require_identified(scale, sizes, sums["took"], self._group_names)
         total_weight = scale.split_counts(sums["counts"])[1].sum()
         factor = sizes.sum() / total_weight
         counts, log_likelihood = sums["counts"] * factor, sums["log_likelihood"] * factor

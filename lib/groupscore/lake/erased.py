@@ -21,6 +21,8 @@ ERASED = "erased"
 _SCHEMA = pa.schema(
     [("time", pa.timestamp("us", "UTC")), ("scope", pa.string()), ("id_mark", pa.int64()), ("mark", pa.string())]
 )
+NO_CYCLE = "none"
+"""Marks a student of runs without a cycle whose cycle is known too. Any other mark from such runs binds every cycle."""
 Place = Mapping[str, Any]
 """A student's values of the variables within whose cells ids are unique, such as the jurisdiction."""
 
@@ -42,10 +44,19 @@ class Erased:
 
     def has_ids(self, ids: pa.Array | pa.ChunkedArray) -> Bools:
         """Whether a student with each id was erased, in any place."""
-        return np.isin(self._id_marks(ids), values_of(self.rows["id_mark"]))
+        marks = values_of(self.rows["id_mark"])
+        return np.any([np.isin(each._id_marks(ids), marks) for each in self._binding], axis=0)
 
     def has_student(self, name: str, values: Mapping[str, Any]) -> bool:
         """`values` are the student's variables by folded name. If the place is not among them, the id decides."""
+        return any(each._has_marked(name, values) for each in self._binding)
+
+    @property
+    def _binding(self) -> list[Erased]:
+        """A study that becomes a cycle of a trend must not get its erased students back."""
+        return [Erased(self.rows, cycle) for cycle in (self.cycle or NO_CYCLE, "")]
+
+    def _has_marked(self, name: str, values: Mapping[str, Any]) -> bool:
         for row in self.rows.filter(values_of(self.rows["id_mark"]) == self._id_marks(pa.array([name]))).to_pylist():
             scope = json.loads(row["scope"])
             if not set(scope) <= set(values) or row["mark"] == self._mark(name, {key: values[key] for key in scope}):

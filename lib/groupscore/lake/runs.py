@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -16,9 +16,22 @@ from groupscore.common.errors import InputError, listing
 from groupscore.common.version import VERSION
 from groupscore.lake.schemas import FORMAT_VERSION, RUNS
 
+T = TypeVar("T")
+
 PUBLISHED, UNPUBLISHED, REFUSED, PRUNED = "published", "unpublished", "refused", "pruned"
 ERASURES = "erased students"
 """The name of the erasures among a run's inputs."""
+
+
+def in_cycle(cycle: str, name: str) -> str:
+    """The name of a cycle's stage or input in a run of several cycles."""
+    return f"{cycle}: {name}" if cycle else name
+
+
+def of_cycle(cycle: str, named: Mapping[str, T]) -> dict[str, T]:
+    """One cycle's stages or inputs, under their plain names."""
+    prefix = in_cycle(cycle, "")
+    return {name.removeprefix(prefix): value for name, value in named.items() if name.startswith(prefix)}
 
 
 def digest_of(*values: Any) -> str:
@@ -60,7 +73,8 @@ class Run:
     """A row of `runs`. An unpublished row only lets a later run skip its stages; a pruned one has none left.
 
     `notes` has the digests of the `inputs`, and as they apply: the `gates` that failed, the run that a rollback
-    `restores`, and the `stages` and `delivery` of each run that it has `withdrawn`.
+    `restores`, and the `stages` and `delivery` of each run that it has `withdrawn`. A run of several cycles has the
+    stages and inputs of them all, named by `in_cycle`.
     """
 
     sequence: int
@@ -92,6 +106,20 @@ class Run:
     @property
     def fingerprints(self) -> dict[str, str]:
         return {name: record.fingerprint for name, record in self.stages.items()}
+
+    @property
+    def cycles(self) -> list[str]:
+        """Its cycles' names. A run of a study without `cycles` has one, whose name is empty."""
+        return [cycle for cycle, _, stage in (name.rpartition(": ") for name in self.stages) if stage == "ingest"]
+
+    def in_each_cycle(self, stage: str) -> dict[str, StageRecord]:
+        """That stage of each cycle that reached it."""
+        return {cycle: self.stages[name] for cycle in self.cycles if (name := in_cycle(cycle, stage)) in self.stages}
+
+    def cycle(self, name: str) -> Run:
+        """The run as if it had that cycle alone."""
+        inputs = {"inputs": of_cycle(name, self.notes.get("inputs", {}))}
+        return replace(self, stages=of_cycle(name, self.stages), notes=self.notes | inputs)
 
 
 def runs_from(table: pa.Table | None) -> list[Run]:

@@ -17,6 +17,7 @@ from groupscore.lake.schemas import column_for
 STORED_LEVELS = 1_000
 BACKGROUND, DESIGN, ITEM = "background", "design", "item"
 
+_OF_CYCLES = "Read one of a study's `cycles` with --set cycle=NAME, and compare them with `groupscore trend`."
 _AS_JSON = ("labels", "missing", "missing_ranges", "reference", "levels")
 _TEXT, _WHOLE = pa.string(), pa.int64()
 _SCHEMA = pa.schema(
@@ -95,10 +96,8 @@ class Variables:
         if folded(name) == self._id_column:
             raise InputError(f"'{name}' is the student id, so it cannot be used {purpose}. Use a background variable.")
         if name not in self:
-            raise InputError(
-                f"The students have no variable '{name}' (used {purpose}). "
-                f"{suggestion(name, (each.name for each in self))}"
-            )
+            remedy = _OF_CYCLES if folded(name) == "cycle" else suggestion(name, (each.name for each in self))
+            raise InputError(f"The students have no variable '{name}' (used {purpose}). {remedy}")
         return self._by_name[folded(name)]
 
     def as_table(self) -> pa.Table:

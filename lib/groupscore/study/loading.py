@@ -1,7 +1,8 @@
 """Reads a study file, and lays it over its preset and under the caller's overrides."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
@@ -79,12 +80,19 @@ def with_overrides(content: dict[str, Any], overrides: Mapping[str, Any], folder
     """The content with each dotted key replaced. An overriding path is relative to the working directory."""
     for dotted, value in overrides.items():
         keys = dotted.split(".")
-        content = _replaced(content, keys, _from_working_directory(value, keys, folder), dotted)
+        content = _replaced(content, keys, _with_paths(value, keys, partial(_from_working_directory, folder)), dotted)
     return content
+
+
+def with_full_paths(content: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A study file's content, made to mean the same from any folder."""
+    return {key: _with_paths(value, [key], lambda _, path: _resolve(folder, path)) for key, value in content.items()}
 
 
 def load_settings(content: dict[str, Any], folder: Path, name: str) -> Settings:
     """Settings from a study file's content. `name` is the file, for messages."""
+    if content.get("trend") is not None:
+        raise InputError(f"{name}: `trend` needs `cycles`, as in cycles: {{2015: a.yaml, 2018: b.yaml}}.")
     preset = content.get("preset")
     merged = dict(content) if preset is None else _under_preset(find_preset(str(preset), name), content, folder)
     lake = str(merged.get("lake") or "lake")
@@ -123,7 +131,7 @@ def _under_preset(preset: Preset, content: dict[str, Any], folder: Path) -> dict
     if students is not None and not isinstance(students, dict):
         content = content | {"students": {"path": students}}
     columns = column_defaults(preset, content, _header(content, folder))
-    return _laid_over(_laid_over(preset.rules, columns), content)
+    return laid_over(laid_over(preset.rules, columns), content)
 
 
 def _header(content: dict[str, Any], folder: Path) -> Header:
@@ -149,20 +157,26 @@ def _resolve(folder: Path, path: str) -> str:
     return path if is_url(path) else (folder / Path(path).expanduser()).resolve().as_posix()
 
 
-def _from_working_directory(value: Any, keys: list[str], folder: Path) -> Any:
+def _from_working_directory(folder: Path, key: str, path: str) -> str:
+    only_beside_study = key != "lake" and not Path(path).exists() and (folder / path).exists()
+    return _resolve(folder if only_beside_study else Path.cwd(), path)
+
+
+def _with_paths(value: Any, keys: list[str], resolve: Callable[[str, str], str]) -> Any:
+    """The value under these keys, with `resolve(key, path)` in place of each path in it."""
     if isinstance(value, list):
-        return [_from_working_directory(each, keys, folder) for each in value]
+        return [_with_paths(each, keys, resolve) for each in value]
     if isinstance(value, dict):
-        return {inner: _from_working_directory(each, [*keys, inner], folder) for inner, each in value.items()}
-    key = keys[-1]
-    if not _is_path(keys) or not isinstance(value, str | PurePath) or (key == "lake" and _names_catalog(value)):
+        return {inner: _with_paths(each, [*keys, inner], resolve) for inner, each in value.items()}
+    if not _is_path(keys) or not isinstance(value, str | PurePath) or (keys[-1] == "lake" and _names_catalog(value)):
         return value
-    only_beside_study = key != "lake" and not Path(value).exists() and (folder / value).exists()
-    return _resolve(folder if only_beside_study else Path.cwd(), str(value))
+    return resolve(keys[-1], str(value))
 
 
 def _is_path(keys: list[str]) -> bool:
     """Elsewhere a key such as `path` or `items` is the name of a column or a score."""
+    if keys[0] == "cycles" and len(keys) > 1:
+        return len(keys) == 2 or _is_path(keys[2:])
     if len(keys) == 1:
         return keys[0] in ("lake", "students", "items", "scales")
     in_file_section = keys[0] in ("students", "responses", "joins", "samples", "weighting")
@@ -189,9 +203,9 @@ def _replaced(content: Any, keys: list[str], value: Any, dotted: str) -> Any:
     return section | {key: _replaced(section.get(key), rest, value, dotted)}
 
 
-def _laid_over(defaults: dict[str, Any], content: dict[str, Any]) -> dict[str, Any]:
+def laid_over(defaults: dict[str, Any], content: dict[str, Any]) -> dict[str, Any]:
     merged = dict(defaults)
     for key, value in content.items():
         both_sections = isinstance(value, dict) and isinstance(defaults.get(key), dict)
-        merged[key] = _laid_over(defaults[key], value) if both_sections else value
+        merged[key] = laid_over(defaults[key], value) if both_sections else value
     return merged

@@ -17,7 +17,7 @@ from groupscore.engine.tables import matrix_of, values_of
 from groupscore.files.source import folded
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake, Wanted
-from groupscore.lake.runs import StageRecord
+from groupscore.lake.runs import Run, StageRecord
 from groupscore.lake.schemas import column_for
 from groupscore.lake.variables import Variable
 from groupscore.stages.analysis.staleness import changed_settings
@@ -82,6 +82,11 @@ class Published:
             log.warning(
                 "These results are from run %s. The newer run %s stopped at an earlier stage.", run.run, runs[0].run
             )
+        return cls.of_run(lake, run, settings)
+
+    @classmethod
+    def of_run(cls, lake: Lake, run: Run, settings: Settings) -> Published:
+        """Unless the run was chosen by its id, it is checked against the study's present settings."""
         published = cls(lake, run.stages, settings)
         if settings.run is None:
             published._refuse_other_design()

@@ -24,6 +24,7 @@ from groupscore.stages.analysis.selection import Filter, Tally
 from groupscore.stages.analysis.support import SupportRules, Verdicts
 from groupscore.stages.analysis.units import linearisation_of
 from groupscore.stages.cells import Cells
+from groupscore.stages.condition.refitted_errors import carrying_refits
 from groupscore.study.sections.results import Table
 from groupscore.survey.statistics import Statistic
 from groupscore.survey.taylor import Linearisation, summarise_taylor
@@ -200,6 +201,7 @@ class Tabulation:
         return verdicts
 
 
+@carrying_refits
 def tabulate(published: Published, plans: Sequence[Tabulation]) -> list[CellResults]:
     """Any number of tables from one pass over the students; percentiles take a few more."""
     where = plans[0].where.values

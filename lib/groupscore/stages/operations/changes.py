@@ -27,6 +27,10 @@ def moves(lake: Lake, before: StageRecord | None, after: StageRecord | None) -> 
         change = 0.0 if math.isclose(earlier, later, rel_tol=1e-12) else later - earlier
         in_se = change / se if se else change and change * math.inf
         rows.append(dict(zip(MOVE_COLUMNS, (*key[:-1], earlier, later, change, se, in_se), strict=True)))
+    return largest_first(rows)
+
+
+def largest_first(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: math.inf if math.isnan(row["change_in_se"]) else -abs(row["change_in_se"]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,10 +17,10 @@ from groupscore.engine.protocol import Dataset
 from groupscore.files.readers import read_small
 from groupscore.lake.erased import Erased
 from groupscore.lake.lake import Lake
-from groupscore.lake.runs import ERASURES, digest_of, fingerprint_of
+from groupscore.lake.runs import ERASURES, StageRecord, digest_of, fingerprint_of
 from groupscore.stages.analysis.staleness import setting_inputs
 from groupscore.stages.ingest.profile import column_values
-from groupscore.stages.ingest.stage import Ingest
+from groupscore.stages.ingest.stage import Checked, Ingest
 from groupscore.stages.weighting.samples import ROLE
 from groupscore.study.item_table import ItemTable
 from groupscore.study.settings import Settings
@@ -61,6 +62,10 @@ class Delivery(Ingest):
             found[ERASURES] = self._erased.marks
         found |= setting_inputs(settings)
         return {name: digest_of(value)[:12] for name, value in found.items()}
+
+    def write(self, lake: Lake, checked: Checked) -> StageRecord:
+        """An erasure needs the cycle that scoped the ids."""
+        return super().write(lake, replace(checked, details=checked.details | {"cycle": self._settings.cycle}))
 
     def _cleaned(self, text: frozenset[str]) -> Dataset[pa.Table]:
         rows = super()._cleaned(text)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from groupscore.common.errors import InputError, listing
 from groupscore.common.result import Result
 from groupscore.files.source import folded
 from groupscore.files.values import code_text, plain_number
-from groupscore.lake.erased import Erased
+from groupscore.lake.erased import NO_CYCLE, Erased
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.schemas import KEY
@@ -49,6 +50,7 @@ class _Roll:
     """The students of one ingest, assessed and excluded."""
 
     ingested: Ingested
+    cycle: str
 
     @cached_property
     def variables(self) -> Variables:
@@ -75,25 +77,33 @@ class _Roll:
 
 
 Found = list[tuple[_Roll, list[_Student]]]
+Places = list[tuple[str, str, dict[str, Any]]]
+"""Each student's cycle, id and place."""
 
 
 def erase(lake: Lake, cycle: str, ids: list[str], where: Where) -> Result:
-    """No message repeats an id."""
+    """`cycle` is that of runs that do not record their own. No message repeats an id."""
     limits.require_within(len(ids), _IDS_AT_ONCE, "ids to erase", "Erase them in several goes.")
     if not ids:
         raise InputError("Give the id of at least one student to erase.")
     with lake.writing():
-        runs, erased = lake.runs(), Erased.of(lake, cycle)
-        records = {run.stages["ingest"].fingerprint: run.stages["ingest"] for run in runs if run.stages}
+        runs = lake.runs()
+        records = {record.fingerprint: record for run in runs for record in run.in_each_cycle("ingest").values()}
         if not records:
             raise InputError(f"The lake {lake.address} has no run in which to find a student. Check `lake`.")
         lake.claim()
-        rolls = [_Roll(Ingested(lake, record)) for record in records.values()]
-        _refuse_unsearchable(rolls, where)
-        found = [(roll, students) for roll in rolls if (students := _find(roll, ids, where))]
-        places = [(student.id, roll.place(student)) for roll, students in found for student in students]
-        _refuse_doubt(places, ids, where, erased)
-        erased.add(lake, places)
+        rolls = [_Roll(Ingested(lake, record), record.details.get("cycle", cycle)) for record in records.values()]
+        _refuse_unsearchable(rolls)
+        cycles, named, where = _chosen_cycles(rolls, where)
+        everywhere = [(roll, students) for roll in rolls if (students := _find(roll, ids, where))]
+        found = [(roll, students) for roll, students in everywhere if roll.cycle in cycles]
+        places = [(roll.cycle, student.id, roll.place(student)) for roll, students in found for student in students]
+        _refuse_doubt(places, ids, where, named, [Erased.of(lake, each) for each in cycles])
+        _mark(lake, places)
+        if others := listing(
+            dict.fromkeys(roll.cycle or NO_CYCLE for roll, _ in everywhere if roll.cycle not in cycles)
+        ):
+            log.warning("Students with these ids stay in the cycles that were not named: %s.", others)
         for roll, students in found:
             remove_traces(lake, roll.ingested.record, _theirs_alone(roll, students))
         keys = sorted({student.key for _, students in found for student in students})
@@ -106,19 +116,45 @@ def erase(lake: Lake, cycle: str, ids: list[str], where: Where) -> Result:
                 table.remove(KEY, keys)
             table.vacuum(True)
     log.info("Erased. The next `groupscore run` publishes results without them.", extra={"event": "erased"})
-    return Result({"students": [len({(name, *place.items()) for name, place in places})], "deliveries": [len(found)]})
+    count = len({(cycle, name, *place.items()) for cycle, name, place in places})
+    return Result({"students": [count], "deliveries": [len(found)]})
 
 
-def _refuse_unsearchable(rolls: list[_Roll], where: Where) -> None:
-    columns = {folded(roll.ingested.details["design"]["id"] or "") for roll in rolls}
-    if "" in columns or len(columns) > 1:
+def _refuse_unsearchable(rolls: list[_Roll]) -> None:
+    columns = {(roll.cycle, folded(roll.ingested.details["design"]["id"] or "")) for roll in rolls}
+    if not all(column for _, column in columns) or len(columns) > len(dict(columns)):
         raise InputError(
-            "Erasing needs every run in the lake to have the same students.id: a record number would be someone "
+            "Erasing needs a students.id, the same in every run of a cycle: a record number would be someone "
             "else's in the next delivery. Take the student out of the files, run, and `prune --keep 1 --now`."
         )
-    for name in where:
-        if not any(name in roll.variables for roll in rolls):
-            rolls[-1].variables.find(name, "to choose the student")
+
+
+def _chosen_cycles(rolls: list[_Roll], where: Where) -> tuple[list[str], bool, Where]:
+    """The cycles to erase from, whether `where` named them, and the rest of it."""
+    known = {code_text(roll.cycle or NO_CYCLE): roll.cycle for roll in rolls}
+    is_variable = len(known) == 1 and any("cycle" in roll.variables for roll in rolls)
+    rest = {name: given for name, given in where.items() if is_variable or folded(name) != "cycle"}
+    named = [code_text(each) for name, given in where.items() if name not in rest for each in given]
+    if unknown := set(named) - known.keys():
+        names = listing(cycle or NO_CYCLE for cycle in known.values())
+        raise InputError(f"The lake has no cycle '{min(unknown)}', so nobody was erased. Choose from: {names}.")
+    cycles = [known[name] for name in named or known]
+    for name in rest:
+        # A cycle that lacks the variable could not tell the student from others with the id.
+        for cycle in cycles:
+            own = [roll for roll in rolls if roll.cycle == cycle]
+            if not any(name in roll.variables for roll in own):
+                own[-1].variables.find(name, "to choose the student" + f" in cycle {cycle}" * bool(cycle))
+    return cycles, bool(named), rest
+
+
+def _mark(lake: Lake, places: Places) -> None:
+    in_a_cycle = {name for cycle, name, _ in places if cycle}
+    students = defaultdict(list)
+    for cycle, name, place in places:
+        students[cycle or NO_CYCLE * (name in in_a_cycle)].append((name, place))
+    for cycle, of_cycle in students.items():
+        Erased.of(lake, cycle).add(lake, of_cycle)
 
 
 def _find(roll: _Roll, ids: list[str], where: Where) -> list[_Student]:
@@ -142,16 +178,29 @@ def _with_ids(ids: list[str], table: pa.Table) -> Sums:
     return {"rows": table.filter(pc.is_in(table["id"], pa.array(ids))).to_pylist()}
 
 
-def _refuse_doubt(places: list[tuple[str, dict[str, Any]]], ids: list[str], where: Where, erased: Erased) -> None:
+def _refuse_doubt(places: Places, ids: list[str], where: Where, cycles_named: bool, erased: list[Erased]) -> None:
     """Erasure cannot be undone, so each id must be known and, unless `where` says whom it means, one student's."""
-    present, before = {name for name, _ in places}, erased.has_ids(pa.array(ids))
-    if unknown := [number + 1 for number, name in enumerate(ids) if name not in present and not before[number]]:
+    cycles_of: dict[str, set[str]] = {name: set() for name in ids}
+    for cycle, name, _ in places:
+        cycles_of[name].add(cycle or NO_CYCLE)
+    for each in erased:
+        for name in compress(ids, each.has_ids(pa.array(ids))):
+            cycles_of[name].add(each.cycle or NO_CYCLE)
+    if unknown := [number + 1 for number, name in enumerate(ids) if not cycles_of[name]]:
         raise InputError(
             f"No run has a student with the id in place {listing(unknown)} of those given, so nobody was erased. "
             "Give it as the student file has it."
         )
-    distinct = {(name, tuple(place), tuple(place.values())) for name, place in places}
-    for (name, scope), count in Counter((name, scope) for name, scope, _ in distinct).items():
+    # A cycle that it was erased from counts too: repeating an erasure must not go on to a namesake.
+    for name in [] if cycles_named else (name for _, name, _ in places if len(cycles_of[name]) > 1):
+        cycles = sorted(cycles_of[name])
+        raise InputError(
+            f"The id in place {ids.index(name) + 1} is in the cycles {listing(cycles)}, so nobody was erased. Say "
+            f"whose it is with --where cycle={cycles[0]}, or if it is one student's with --where "
+            f"cycle={','.join(cycles)}."
+        )
+    distinct = {(cycle, name, tuple(place), tuple(place.values())) for cycle, name, place in places}
+    for (_, name, scope), count in Counter(each[:3] for each in distinct).items():
         if count > 1 and not set(scope) <= set(map(folded, where)):
             raise InputError(
                 f"The id in place {ids.index(name) + 1} belongs to {count} students, so nobody was erased. "

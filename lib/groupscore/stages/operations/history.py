@@ -12,7 +12,7 @@ from groupscore.lake.erased import Erased
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import PUBLISHED, REFUSED, UNPUBLISHED, Run, find_run, standing
-from groupscore.stages.operations.changes import INPUT_COLUMNS, MOVE_COLUMNS, changed_inputs, moves
+from groupscore.stages.operations.changes import INPUT_COLUMNS, MOVE_COLUMNS, changed_inputs, largest_first, moves
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,8 @@ def list_runs(lake: Lake) -> Result:
         return vars(run) | {
             "time": run.time.replace(microsecond=0),
             "status": "current" if [run.run] == published[:1] else status,
-            "stage": next(reversed(run.stages), None),
-            "students": Ingested(lake, run.stages["ingest"]).students if run.stages else None,
+            "stage": next(reversed(run.stages), "").rpartition(": ")[2] or None,
+            "students": sum(Ingested(lake, each).students for each in run.in_each_cycle("ingest").values()) or None,
             "note": "; ".join(filter(None, notes)),
         }
 
@@ -51,9 +51,15 @@ def diff(lake: Lake, before: str | None, after: str | None, inputs: bool) -> Res
     log.info("From run %s to run %s. Inputs that differ: %s.", earlier.run, later.run, names or "none")
     if inputs:
         return _table(changed, INPUT_COLUMNS)
-    if not any("estimate" in run.stages for run in (earlier, later)):
+    before_tables, after_tables = (run.in_each_cycle("estimate") for run in (earlier, later))
+    if not (cycles := list(after_tables | before_tables)):
         raise InputError("Neither run has estimates to compare. Add `tables` to the study, or ask for --inputs.")
-    return _table(moves(lake, earlier.stages.get("estimate"), later.stages.get("estimate")), MOVE_COLUMNS)
+    rows = [
+        {"cycle": cycle} | row
+        for cycle in cycles
+        for row in moves(lake, before_tables.get(cycle), after_tables.get(cycle))
+    ]
+    return _table(largest_first(rows), ("cycle",) * any(cycles) + MOVE_COLUMNS)
 
 
 def rollback(lake: Lake, to: str | None) -> Result:
@@ -90,7 +96,8 @@ def _published_before(runs: list[Run], later: Run) -> Run:
     earlier = [run for run in runs if run.status == PUBLISHED and run.sequence < later.sequence]
     if not earlier:
         raise InputError(f"There is no published run before {later.run} to compare it with.")
-    return max(earlier, key=lambda run: ("estimate" in run.stages and "estimate" in later.stages, run.sequence))
+    with_tables = [run for run in earlier if run.in_each_cycle("estimate") and later.in_each_cycle("estimate")]
+    return max(with_tables or earlier, key=lambda run: run.sequence)
 
 
 def _table(rows: list[dict[str, Any]], columns: Sequence[str]) -> Result:

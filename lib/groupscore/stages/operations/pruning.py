@@ -27,6 +27,10 @@ _SMALL_TABLES = (
     "estimates",
     "population_variables",
     "weighting",
+    "drift",
+    "item_statistics",
+    "item_fit",
+    "item_dif",
 )
 
 
@@ -40,7 +44,13 @@ def prune(lake: Lake, keep: int, now: bool) -> Result:
         published = standing(lake.own_runs())
         current = published[0].sequence if published else 0
         # Readers fall back on an older run for a stage that the newest did not reach.
-        needed = {stage: run for run in reversed(published) for stage in run.stages}.values()
+        cycles = {cycle for run in published[:keep] for cycle in run.cycles}
+        needed = {
+            (cycle, stage): run
+            for run in reversed(published)
+            for cycle in cycles.intersection(run.cycles)
+            for stage in run.cycle(cycle).stages
+        }.values()
         kept = [*published[:keep], *needed]
         old = [run for run in lake.own_runs() if run.stages and run.sequence <= current and run not in kept]
         if old:

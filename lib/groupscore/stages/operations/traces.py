@@ -20,7 +20,8 @@ Row = dict[str, Any]
 def remove_traces(lake: Lake, ingest: StageRecord, traces: Traces) -> None:
     """From the ingest, and from every stage that was built on it."""
     traces = {name: values for name, values in traces.items() if values}
-    runs = [run for run in lake.runs() if run.fingerprints.get("ingest") == ingest.fingerprint]
+    cycles = (run.cycle(name) for run in lake.runs() for name in run.cycles)
+    runs = [run for run in cycles if run.fingerprints["ingest"] == ingest.fingerprint]
     for record in {record.fingerprint: record for run in runs for record in run.stages.values()}.values():
         for name in record.tables.keys() & _CLEANERS.keys() if traces else []:
             table = lake.small(name, record)

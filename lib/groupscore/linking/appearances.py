@@ -1,0 +1,72 @@
+"""The items of a scale as they appear in several cycles, and which appearances share their parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.irt.identification import link_width, well_taken
+from groupscore.irt.priors import ItemPriors
+from groupscore.irt.scale import Scale
+
+
+@dataclass(frozen=True)
+class Appearances:
+    """`scale` has an item for each appearance, in the order of the cycles, and the groups of every cycle.
+
+    Appearances with one `version` share their parameters; the version is the place of the first of them.
+    `students` counts those who answered each, and `cycle_of_group` rises from 0.
+    """
+
+    scale: Scale
+    cycle: Ints
+    version: Ints
+    students: Floats
+    cycle_of_group: Ints
+
+    @property
+    def cycles(self) -> int:
+        return int(self.cycle_of_group[-1]) + 1
+
+    @property
+    def place(self) -> Ints:
+        """Each appearance's item in `tied`."""
+        return np.unique(self.version, return_inverse=True)[1]
+
+    @property
+    def tied(self) -> Scale:
+        """The scale that is calibrated: an item for each version."""
+        scale, first = self.scale, self.version == np.arange(len(self.version))
+        return replace(scale, items=scale.items.take(first), held=scale.held[first], priors=self.priors.take(first))
+
+    @property
+    def priors(self) -> ItemPriors:
+        return replace(self.scale.priors, applies=self.scale.priors.applies & ~self.scale.held)
+
+    @property
+    def links(self) -> list[Ints]:
+        """The appearances of each version that ties a cycle to another, or to held parameters."""
+        answered = np.flatnonzero(self.students > 0)
+        versions = (answered[self.version[answered] == version] for version in np.unique(self.version[answered]))
+        return [members for members in versions if len(members) > 1 or self.scale.held[members[0]]]
+
+    @property
+    def took(self) -> Bools:
+        """The versions that can carry a link for each cycle; axes (cycle, version)."""
+        students = np.zeros((self.cycles, self.place.max() + 1))
+        students[self.cycle, self.place] = self.students
+        return well_taken(students)
+
+    def widths(self) -> Ints:
+        """The common items at the narrowest point of each cycle's link."""
+        took, held = self.took, self.tied.held
+        return np.array([link_width(took, held, cycle) for cycle in range(self.cycles)])
+
+    def split(self, leaving: Ints) -> Appearances:
+        """With these appearances of one version as an item of their own, which is estimated."""
+        version, held = self.version.copy(), self.scale.held.copy()
+        staying = np.setdiff1d(np.flatnonzero(version == version[leaving[0]]), leaving)
+        version[staying], version[leaving], held[leaving] = staying[0], leaving[0], False
+        return replace(self, scale=replace(self.scale, held=held), version=version)

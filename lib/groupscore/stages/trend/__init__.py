@@ -1,0 +1,1 @@
+"""Several cycles on one scale: running them together, and comparing them."""

@@ -1,0 +1,68 @@
+"""The stages of a run of several cycles: which are finished, and how each went."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from groupscore.common.errors import GroupscoreError
+from groupscore.common.result import Result
+from groupscore.lake.lake import Lake
+from groupscore.lake.runs import UNPUBLISHED, StageRecord, in_cycle
+from groupscore.study.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Ledger:
+    """`records` holds the run's stages so far, named by `in_cycle`. The `forced` stages run even if finished."""
+
+    def __init__(self, lake: Lake, settings: Settings, forced: Collection[str]) -> None:
+        self._lake, self._settings, self._forced = lake, settings, forced
+        self.finished = {record.fingerprint: record for run in lake.runs() for record in run.stages.values()}
+        self.records: dict[str, StageRecord] = {}
+        self._rows: list[dict[str, object]] = []
+        self._clock = time.perf_counter()
+
+    def is_due(self, stage: str, fingerprint: str) -> bool:
+        return fingerprint not in self.finished or stage in self._forced
+
+    def one(self, stage: str, cycle: str, fingerprint: str, run: Callable[[], StageRecord]) -> StageRecord:
+        """Run a stage of one cycle, unless it is finished."""
+        with about(cycle):
+            self.together(stage, {cycle: fingerprint}, lambda: {cycle: run()})
+        return self.records[in_cycle(cycle, stage)]
+
+    def together(self, stage: str, fingerprints: dict[str, str], run: Callable[[], dict[str, StageRecord]]) -> None:
+        """Run a stage that gives several cycles their records, unless all are finished."""
+        lake, due = self._lake, any(self.is_due(stage, each) for each in fingerprints.values())
+        if due:
+            lake.claim()
+        made = run() if due else {cycle: self.finished[each] for cycle, each in fingerprints.items()}
+        self.records |= {in_cycle(cycle, stage): record for cycle, record in made.items()}
+        if not self.finished.keys() >= set(fingerprints.values()):
+            lake.record(UNPUBLISHED, lake.next_sequence(), self._settings.name, self._settings.seed, self.records)
+        seconds, self._clock = (time.perf_counter() - self._clock) / len(made) * due, time.perf_counter()
+        for cycle, record in made.items():
+            status, passes = "ran" if due else "skipped", record.details.get("passes")
+            row = {"stage": stage, "status": status, "seconds": seconds, "passes": passes}
+            self._rows.append({"cycle": cycle or None, **row, "fingerprint": record.fingerprint})
+            event = {"event": "stage_finished", "seconds": round(seconds, 3)} if due else {"event": "stage_skipped"}
+            outcome = f"finished in {seconds:.1f} s" if due else status
+            log.info("%s: %s", in_cycle(cycle, stage), outcome, extra=event | {"stage": stage, "cycle": cycle})
+
+    def result(self) -> Result:
+        return Result.of_rows(self._rows)
+
+
+@contextlib.contextmanager
+def about(cycle: str) -> Iterator[None]:
+    """Name the cycle in any error."""
+    try:
+        yield
+    except GroupscoreError as error:
+        if not cycle:
+            raise
+        raise type(error)(f"Cycle {cycle}: {error}") from None

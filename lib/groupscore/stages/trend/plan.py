@@ -1,0 +1,89 @@
+"""How a study's cycles will be put on one scale, as far as its settings and item tables say."""
+
+from __future__ import annotations
+
+from groupscore.common.errors import InputError, listing, suggestion
+from groupscore.files.names import folded
+from groupscore.stages.condition.stage import Condition
+from groupscore.stages.trend.calibrate import CalibrateTogether
+from groupscore.stages.trend.ledger import about
+from groupscore.stages.trend.scaling import ConditionToTargets, Targets
+from groupscore.study.cycles import Cycles, Era
+from groupscore.study.item_table import ItemTable
+from groupscore.study.sections.measurement import Match
+
+
+class Plan:
+    """The cycles' item tables, and how they are linked. A cycle that needs no link is an era of its own."""
+
+    def __init__(self, cycles: Cycles) -> None:
+        self.cycles, self.items = cycles, dict[str, ItemTable]()
+        for name, settings in cycles.settings.items():
+            with about(name):
+                self.items |= {} if settings.items is None else {name: ItemTable.read(settings)}
+        self.eras = self.linked = cycles.eras()
+        if self.eras and self._is_on_its_scale(first := self.eras[0]):
+            self.eras, self.linked = (
+                [*(Era([name], name, None) for name in first.cycles), *self.eras[1:]],
+                self.eras[1:],
+            )
+        self.together = {era.base: CalibrateTogether(cycles, era, self.items) for era in self.eras if era.cycles[1:]}
+        self.scores = {name: list(settings.scores) for name, settings in cycles.settings.items()}
+        for era in self.eras:
+            self._check_origin(era)
+            with about(era.base):
+                # Until the old design has been run, a bridge's targets are known by name alone.
+                names = dict.fromkeys(self.scores.get(era.bridged_to or "", []), (0.0, 1.0))
+                drawn = self.base_stage(era, names).scores
+            self.scores |= {name: self.scores[name] + drawn for name in era.cycles}
+        cycles.check_link_errors([score for scores in self.scores.values() for score in scores])
+        known = [name for table in self.items.values() for name in table.names]
+        for name in cycles.trend.drift.split:
+            if folded(name) not in map(folded, known):
+                raise InputError(f"trend.drift.split: no cycle has the item '{name}'. {suggestion(name, known)}")
+
+    def base_stage(self, era: Era, across_bridge: Targets) -> Condition:
+        settings, items = self.cycles.settings[era.base], self.items[era.base]
+        if era.bridged_to:
+            return ConditionToTargets(settings, items, across_bridge, f"The bridge's cycle {era.bridged_to}")
+        published = {name: (each.mean, each.sd) for name, each in self.cycles.trend.published.items()}
+        return ConditionToTargets.as_published(settings, items, published) if published else Condition(settings, items)
+
+    def _has_target(self, era: Era) -> bool:
+        matched = isinstance(self.cycles.settings[era.base].calibration.origin, Match)
+        return bool(era.bridged_to or self.cycles.trend.published or matched)
+
+    def _is_on_its_scale(self, era: Era) -> bool:
+        """Cycles whose parameters are all given stay on the scales that they come with."""
+        if self._has_target(era) or not all(self.items[name].held.all() for name in era.cycles):
+            return False
+        bare = [name for name in era.cycles if self.cycles.settings[name].scales is None]
+        if bare and bare != era.cycles:
+            raise InputError(
+                f"The cycle {listing(bare)} has no `scales`, so it would not be on the others' scale. Add them."
+            )
+        return True
+
+    def _check_origin(self, era: Era) -> None:
+        settings, base = self.cycles.settings, self.items[era.base]
+        if self._has_target(era):
+            return
+        anchored = {
+            folded(each.subscales[place])
+            for each in map(self.items.get, era.cycles)
+            if each
+            for place in each.subscale_of_item[each.held]
+        }
+        loose = [name for name in base.subscales if folded(name) not in anchored]
+        scored = [
+            name for name in settings if name not in self.items and name not in (each.bridged_to for each in self.eras)
+        ]
+        unstated = settings[era.base].scales is not None and settings[era.base].calibration.origin is None
+        if loose and (scored or unstated):
+            scale = f"the scores of {listing(scored)}" if scored else "the constants in `scales`"
+            raise InputError(
+                f"Nothing ties {listing(loose)} in cycle {era.base} to {scale}. Give its mean and SD in "
+                "trend.published, or hold some items."
+                + " For a new scale, set calibration.origin: sample."
+                * (not scored)
+            )

@@ -1,0 +1,115 @@
+"""Refreshing, history, erasure and bad input in a study of several cycles."""
+
+import pandas as pd
+import pytest
+from groupscore import GateError, InputError, Study
+from support.cycles import QUICK
+from support.studies import command, snapshot
+
+
+def edit(file, change):
+    read, write = (pd.read_csv, "to_csv") if file.suffix == ".csv" else (pd.read_parquet, "to_parquet")
+    getattr(change(read(file)), write)(file, index=False)
+
+
+def ids(study, cycle):
+    return set(study.cycle(cycle).export("scores")["id"])
+
+
+def test_a_refresh_with_nothing_new_writes_nothing(two):
+    before = snapshot(two.folder)
+    assert set(two.study().run()["status"]) == {"skipped"}
+    assert snapshot(two.folder) == before
+
+
+def test_new_published_figures_are_a_run_to_compare_roll_back_and_prune(two):
+    tables = {"tables": [{"score": "number"}]}
+    two.study(tables).run()
+    first = two.study().trend("number")
+    study = two.study(tables | {"trend.published": {"mean": 500, "sd": 100}})
+    assert set(study.run().query("status == 'skipped'")["stage"]) == {"ingest", "calibrate"}
+    assert study.trend("number")["estimate_b"].item() == pytest.approx(500)
+    assert study.diff().set_index("cycle").loc["2015", "after"] == pytest.approx(500)
+    assert study.diff(inputs=True)["input"].tolist() == ["setting trend"]
+    pd.testing.assert_frame_equal(two.study(run=2).trend("number"), first)
+    assert study.rollback()["students"].tolist() == [700] * 4
+    with pytest.raises(GateError, match="rolled back"):
+        study.run()
+    assert study.prune(1, now=True)["status"].tolist() == ["pruned"] * 3 + ["current"]
+    assert len(list(two.folder.glob("lake/plausible_values/fingerprint=*/*/*.parquet"))) == 2
+    pd.testing.assert_frame_equal(two.study().trend("number"), first)
+    assert len(two.study().drift()) == 8
+
+
+def test_one_cycles_failed_gate_holds_back_all(two):
+    edit(two.folder / "2018/students.parquet", lambda rows: rows[:200])
+    with pytest.raises(GateError, match="in cycle 2018, the students of all went from 300 to 200"):
+        two.study({"gates.max_sample_change": 0.1}).run()
+    assert two.study().trend("number")["n_a"].item() == 300
+
+
+def test_erasure_reaches_every_cycle_and_spares_a_namesake(two):
+    study = two.study()
+    with pytest.raises(InputError, match="is in the cycles 2015, 2018, so nobody was erased"):
+        study.erase(7)
+    assert study.erase(7, where={"cycle": 2015})["students"].item() == 1
+    with pytest.raises(InputError, match="is in the cycles 2015, 2018"):
+        study.erase(7)
+    assert study.erase(8, where={"cycle": [2015, 2018]})["students"].item() == 2
+    assert study.erase(350)["students"].item() == 1
+    for _ in range(2):
+        assert set(range(1, 401)) - ids(study, 2015) == {7, 8, 350}
+        assert set(range(1, 301)) - ids(study, 2018) == {8}
+        study.run()
+
+
+def test_a_student_erased_before_the_study_became_a_cycle_stays_out(two):
+    alone = Study.load(two.folder / "2015/study.yaml", QUICK, lake=two.folder / "new")
+    alone.ingest()
+    alone.erase(350)
+    study = two.study(lake=two.folder / "new")
+    study.ingest()
+    assert 350 not in set(study.cycle(2015).export("weights")["id"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"trend.base": 2012}, "no cycle '2012' .trend.base.. Choose from: 2015, 2018"),
+        ({"trend.bas": 2015}, "Did you mean 'base'"),
+        ({"trend.bridges": {2015: 2018}}, "2015 needs `items`, and must come after 2018"),
+        ({"trend.published": {"reading": {"mean": 1, "sd": 1}}}, "trend.published has reading, but the scale needs"),
+        ({"trend.published.number.sd": 0}, "published.number.sd: Input should be greater than 0"),
+        ({"trend.drift.split": "item099"}, "no cycle has the item 'item099'"),
+        ({"trend.link_error": {"2015-2019": 1}}, "Did you mean '2015-2018'"),
+        ({"trend.published": None, "calibration.origin": None}, "Nothing ties number in cycle 2015 to the constants"),
+        ({"cycles.2018": "absent.yaml"}, "Cannot read .*absent.yaml"),
+        ({"cycles.2019.seed": 2}, "Cannot set cycles.2019.seed: there is no such cycle"),
+        ({"cycles": ["a.yaml"]}, "`cycles` gives each cycle's study file"),
+        ({"cycles.2018.design.weight": "wait"}, "Cycle 2018: .*'wait'"),
+    ],
+)
+def test_bad_settings_are_named_before_anything_is_written(two, overrides, message):
+    with pytest.raises(InputError, match=message):
+        two.study(overrides, lake=two.folder / "new").run()
+    assert not (two.folder / "new").exists()
+
+
+def test_items_that_do_not_match_are_named(two, capsys):
+    edit(two.folder / "2018/items.csv", lambda items: items.replace({"model": {"2PL": "Rasch"}}))
+    code, _, error = command(capsys, "run", two.file)
+    assert code == 2 and "is 2PL in number in cycle 2015, but Rasch in number in cycle 2018" in error
+
+
+def test_a_weak_link_is_flagged_and_a_broken_one_refused(two):
+    common = [f"item{number:03d}" for number in range(5, 13)]
+    study = two.study({"trend.drift.split": common[3:]})
+    study.run()
+    assert study.trend("number")["flag"].item() == "weak link: 3 common items of number"
+    with pytest.raises(InputError, match="links cycle 2018 to cycle 2015"):
+        two.study({"trend.drift.split": common}).run()
+
+
+def test_spark_reads_a_trend_as_the_local_engine_does(two, spark):
+    found, expected = (each.trend("number", by="sex") for each in (two.study(spark=spark), two.study()))
+    pd.testing.assert_frame_equal(found, expected, atol=1e-8)
