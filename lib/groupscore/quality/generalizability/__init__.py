@@ -1,0 +1,1 @@
+"""Generalizability theory: variance components, and the precision of scores under other designs."""

@@ -1,0 +1,113 @@
+"""The components of every group and variable, and their covariances, from two passes and then any of REML."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from groupscore.common import limits
+from groupscore.common.arrays import Ints
+from groupscore.common.batches import Batches, Largest, Sums
+from groupscore.common.errors import InputError, suggestion
+from groupscore.quality.generalizability import reml
+from groupscore.quality.generalizability.anova import Components, anova_sums, are_known, cell_totals, centred, solve
+from groupscore.quality.generalizability.design import Design
+from groupscore.quality.generalizability.scores import Scores
+
+METHODS = ("auto", "anova", "reml")
+MOST_SHARED_TOTALS = 50_000_000
+
+Matrix = dict[tuple[int, int], Components]
+"""By pair of variables, the lower first. A pair that no object has both of is absent."""
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """Each score's group and variable."""
+
+    scores: Scores
+    group: Ints
+    variable: Ints
+
+    def groups(self) -> Iterator[tuple[int, Grouped]]:
+        for group, own in _members(self.group):
+            yield group, self if own is None else Grouped(self.scores.take(own), self.group[own], self.variable[own])
+
+    def variables(self) -> Iterator[tuple[int, Ints | slice, Scores]]:
+        for variable, own in _members(self.variable):
+            yield (variable, slice(None), self.scores) if own is None else (variable, own, self.scores.take(own))
+
+
+def _members(labels: Ints) -> Iterator[tuple[int, Ints | None]]:
+    if labels.min() == labels.max():
+        yield int(labels[0]), None
+    else:
+        order = np.argsort(labels, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
+            yield int(labels[own[0]]), own
+
+
+def estimate_components(
+    batches: Batches[Grouped], design: Design, linked: Design, variables: int, weighted: bool, method: str = "auto"
+) -> dict[int, Matrix]:
+    """For each group. `auto` is REML for an unbalanced design that it can take, and otherwise ANOVA."""
+    if method not in METHODS:
+        raise InputError(f"There is no method '{method}'. {suggestion(method, METHODS)}")
+    first = batches.sum(partial(_cell_sums, design))
+    width, cells = first.pop("width").value, sum(len(each.keys) for each in first.values())
+    limits.require_within(
+        cells * width * len(design.effects),
+        MOST_SHARED_TOTALS,
+        "totals to keep for the facets that the object is crossed with",
+        "Make the facet with the most levels the object, or state the nesting.",
+    )
+    known = {key: totals for key, totals in first.items() if are_known(design, totals)}
+    found: dict[int, Matrix] = {}
+    for (group, a, b), sums in sorted(batches.sum(partial(_sums, design, linked, variables, known)).items()):
+        if a != b:
+            components = solve(linked, sums, True)
+        else:
+            components = solve(design, sums, weighted, (group, a) in known)
+            possible = not weighted and variables == 1 and all(each.size == 1 for each in components.variance.values())
+            if method == "reml" and not (possible and reml.within_reach(components)):
+                raise InputError(
+                    f"REML takes one score with no weights or plausible values, at most {reml.LARGEST_BLOCK} scores "
+                    f"for one {design.facets[design.root]}, {reml.MOST_PAIRS:,} pairs of such scores in all, and "
+                    f"{reml.MOST_CELLS:,} cells of the facets crossed with it. Use --method anova."
+                )
+            wanted = method == "reml" or (method == "auto" and not components.balanced)
+            varies = sum(np.abs(each).sum() for each in components.variance.values()) > 1e-13 * components.mean**2
+            if wanted and possible and varies and reml.within_reach(components):
+                components = reml.fit_reml(components, batches.expand(partial(_of_group, group)))
+        found.setdefault(group, {})[a, b] = components
+    return found
+
+
+def _of_group(wanted: int, batch: Grouped) -> list[Scores]:
+    own = batch.group == wanted
+    return [batch.scores.take(own)] if own.any() else []
+
+
+def _cell_sums(design: Design, batch: Grouped) -> Sums:
+    sums: Sums = {"width": Largest(batch.scores.weights.shape[1])}
+    for group, own in batch.groups():
+        sums |= {(group, variable): cell_totals(design, scores) for variable, _, scores in own.variables()}
+    return sums
+
+
+def _sums(design: Design, linked: Design, variables: int, known: Sums, batch: Grouped) -> Sums:
+    sums: Sums = {}
+    for group, own in batch.groups():
+        values = own.scores.values.copy()
+        for variable, places, scores in own.variables():
+            cells = known.get((group, variable))
+            sums[group, variable, variable] = anova_sums(design, scores, cells)
+            if variables > 1 and cells is not None and not linked.shared:
+                values[places] = centred(design, cells, scores).values
+        if variables > 1:
+            pairs = replace(own.scores, values=values).linked(linked, own.variable, variables)
+            sums |= {(group, *pair): anova_sums(linked, scores) for pair, scores in pairs.items()}
+    return sums

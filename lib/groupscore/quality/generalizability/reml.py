@@ -1,0 +1,209 @@
+"""Variance components by restricted maximum likelihood, with average-information steps.
+
+The scores of one level of the root are a block, whose covariance V holds the effects with the root. The mean and
+the shared effects join the blocks, through one small system on the driver. Blocks laid out alike share an inverse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from groupscore.common.arrays import Floats, Ints, slices
+from groupscore.common.batches import Batches, Sums
+from groupscore.common.errors import ConvergenceError
+from groupscore.quality.generalizability.anova import Components
+from groupscore.quality.generalizability.design import MEAN
+from groupscore.quality.generalizability.scores import Scores, coarser
+
+LARGEST_BLOCK, MOST_CELLS, MOST_PAIRS = 600, 2_000, 50_000_000
+_MAX_STEPS, _HALVINGS, _TOLERANCE = 200, 30, 1e-10
+_NUMBERS_AT_A_TIME = 1_000_000
+
+
+def within_reach(anova: Components) -> bool:
+    design = anova.design
+    pairs = anova.overlap[1 << design.root] * anova.levels[design.active] ** 2
+    return anova.largest_block <= LARGEST_BLOCK and len(anova.cells) <= MOST_CELLS and pairs <= MOST_PAIRS
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """Blocks with one `layout` (effect, score) of levels. `values` and `cells` have axes (block, score).
+
+    `distinct` has each different row of `cells`, which `counts` blocks share.
+    """
+
+    layout: Ints
+    values: Floats
+    cells: Ints
+    distinct: Ints
+    counts: Floats
+
+    @property
+    def together(self) -> Floats:
+        """Whether two scores share a level; axes (effect, score, score)."""
+        return (self.layout[:, :, None] == self.layout[:, None]).astype(float)
+
+    def cell_pairs(self, cells: int) -> Iterator[tuple[Ints, Floats]]:
+        for some in slices(len(self.counts), max(_NUMBERS_AT_A_TIME // self.layout.shape[1] ** 2, 1)):
+            yield self.distinct[some, :, None] * cells + self.distinct[some, None], self.counts[some]
+
+
+def _stacks(anova: Components, local: list[int], scores: Scores) -> list[_Stack]:
+    design = anova.design
+    scores = scores.take(np.lexsort([*scores.codes, scores.codes[design.root]]))
+    shared = scores.levels(design, design.shared)
+    cell = np.searchsorted(anova.cells, scores.level_keys(design, design.shared, shared))[shared.code]
+    sizes = scores.levels(design, 1 << design.root).sizes.astype(int)
+    starts, stacks = np.cumsum(sizes) - sizes, []
+    # A level is named by the place of one of its scores, which is the same in blocks that are laid out alike.
+    places = np.array([(levels := scores.levels(design, effect)).example[levels.code] for effect in local])
+    for size in np.unique(sizes):
+        rows = starts[sizes == size, None] + np.arange(size)
+        layouts = (places[:, rows] - rows[:, :1]).swapaxes(0, 1)
+        examples, kind = _distinct_rows(layouts.reshape(len(rows), -1))
+        for example, members in zip(
+            examples, np.split(np.argsort(kind), np.cumsum(np.bincount(kind))[:-1]), strict=True
+        ):
+            cells, values = cell[rows[members]], scores.values[rows[members], 0] - anova.mean
+            first, which = _distinct_rows(cells)
+            stacks.append(_Stack(layouts[example], values, cells, cells[first], np.bincount(which).astype(float)))
+    return stacks
+
+
+def _distinct_rows(rows: Ints) -> tuple[Ints, Ints]:
+    whole = np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+    return np.unique(whole, return_index=True, return_inverse=True)[1:]
+
+
+def _value_sums(local: Floats, cells: int, stacks: list[_Stack]) -> Sums:
+    gram, moments, deviance = np.zeros(cells**2), np.zeros(cells), 0.0
+    for stack in stacks:
+        covariance = np.tensordot(local, stack.together, 1)
+        inverse = np.linalg.inv(covariance)
+        whitened = stack.values @ inverse
+        deviance += len(whitened) * np.linalg.slogdet(covariance)[1] + (whitened * stack.values).sum()
+        moments += np.bincount(stack.cells.ravel(), whitened.ravel(), cells)
+        for pairs, counts in stack.cell_pairs(cells):
+            np.add.at(gram, pairs.ravel(), (counts[:, None, None] * inverse).ravel())
+    return {"gram": gram.reshape(cells, cells), "moments": moments, "deviance": deviance}
+
+
+def _slope_sums(local: Floats, fitted: Floats, spread: Floats, variates: Floats, stacks: list[_Stack]) -> Sums:
+    """`fitted` and `spread` are the cells' predictions and their covariance; `variates` has axes (effect, cell)."""
+    size, cells = len(local) + len(variates), len(fitted)
+    gradient, gram, moments = np.zeros(len(local)), np.zeros((size, size)), np.zeros((size, cells))
+    for stack in stacks:
+        together = stack.together
+        inverse = np.linalg.inv(np.tensordot(local, together, 1))
+        residuals = (stack.values - fitted[stack.cells]) @ inverse
+        unsure = sum(np.tensordot(counts, spread.ravel()[pairs], 1) for pairs, counts in stack.cell_pairs(cells))
+        gradient += np.tensordot(
+            together, len(residuals) * inverse - inverse @ unsure @ inverse - residuals.T @ residuals
+        )
+        working = np.concatenate([residuals @ together, variates[:, stack.cells]])
+        whitened = (working @ inverse).reshape(size, -1)
+        gram += whitened @ working.reshape(size, -1).T
+        moments += [np.bincount(stack.cells.ravel(), row, cells) for row in whitened]
+    return {"gradient": gradient, "gram": gram, "moments": moments}
+
+
+@dataclass(frozen=True)
+class _Point:
+    """`gram`, `moments` and `spread` are by column: the mean, then each level of each shared effect."""
+
+    variance: Floats
+    deviance: float
+    gram: Floats
+    moments: Floats
+    spread: Floats
+
+
+class _Likelihood:
+    """Minus twice the restricted log-likelihood, less its constant. Variances list the local effects first."""
+
+    def __init__(self, anova: Components, scores: Batches[Scores]) -> None:
+        design, cells = anova.design, len(anova.cells)
+        local = [each for each in anova.variance if each & ~design.shared]
+        shared = [each for each in anova.variance if each not in local]
+        self.effects, self._local = local + shared, len(local)
+        self._stacks = scores.map(partial(_stacks, anova, local)).keep()
+        codes = [np.unique(coarser(anova.cells, design, each), return_inverse=True)[1] for each in (MEAN, *shared)]
+        self._columns = hstack([csr_array((np.ones(cells), (np.arange(cells), code))) for code in codes], format="csr")
+        self._effect = np.repeat(np.arange(len(codes)), [code.max() + 1 for code in codes])
+
+    def at(self, variance: Floats) -> _Point:
+        sums = self._stacks.sum(partial(_value_sums, variance[: self._local], self._columns.shape[0]))
+        gram, moments = self._columns.T @ sums["gram"] @ self._columns, self._columns.T @ sums["moments"]
+        # Scaled by their SDs, the effects stay well defined when a component is zero.
+        sd = np.sqrt(np.r_[1, variance[self._local :]])[self._effect]
+        system = gram * np.outer(sd, sd) + np.diag(self._effect > 0)
+        spread = np.linalg.inv(system) * np.outer(sd, sd)
+        deviance = sums["deviance"] + np.linalg.slogdet(system)[1] - moments @ spread @ moments
+        return _Point(variance, float(deviance), gram, moments, spread)
+
+    def slopes(self, point: _Point) -> tuple[Floats, Floats]:
+        """The gradient, and the average of the observed and expected second derivatives."""
+        columns, solution = self._columns, point.spread @ point.moments
+        scores = point.moments - point.gram @ solution
+        of_effect = self._effect == np.arange(1, self._effect[-1] + 1)[:, None]
+        by_cell = columns @ solution, columns @ point.spread @ columns.T, (of_effect * scores) @ columns.T
+        sums = self._stacks.sum(partial(_slope_sums, point.variance[: self._local], *by_cell))
+        traces = np.diag(point.gram) - (point.gram @ point.spread * point.gram).sum(axis=1)
+        moments = sums["moments"] @ columns
+        return np.r_[sums["gradient"], of_effect @ (traces - scores**2)], sums[
+            "gram"
+        ] - moments @ point.spread @ moments.T
+
+
+def fit_reml(anova: Components, scores: Batches[Scores]) -> Components:
+    """From the ANOVA estimates, with every component held at zero or above."""
+    likelihood = _Likelihood(anova, scores)
+    start = np.array([anova.variance[each][0, 0] for each in likelihood.effects])
+    total = np.abs(start).sum()
+    floor = 1e-7 * total * (np.array(likelihood.effects) == anova.design.active)
+    point = likelihood.at(np.maximum(start, 0.01 * total))
+    for _ in range(_MAX_STEPS):
+        gradient, curvature = likelihood.slopes(point)
+        step = _bounded_step(gradient, curvature, point.variance - floor, total)
+        better = None if -gradient @ step < _TOLERANCE else _descended(likelihood, point, step, floor)
+        if better is None:
+            break
+        point = better
+    if -gradient @ step > 1e-4:
+        raise ConvergenceError("REML did not converge. Use --method anova, or leave out a facet that has few levels.")
+    inside = point.variance > floor
+    errors = np.sqrt(2 * np.abs(np.diag(np.linalg.pinv(curvature[np.ix_(inside, inside)], hermitian=True))))
+    found = dict(zip(likelihood.effects, point.variance * inside, strict=True))
+    return replace(
+        anova,
+        variance={each: np.full((1, 1), found[each]) for each in anova.variance},
+        method="reml",
+        se=dict(zip(np.array(likelihood.effects)[inside].tolist(), errors.tolist(), strict=True)),
+        anova={each: float(values[0, 0]) for each, values in anova.variance.items()},
+    )
+
+
+def _bounded_step(gradient: Floats, curvature: Floats, room: Floats, total: float) -> Floats:
+    """The minimum of the quadratic model among steps that fall by no more than `room`."""
+    from scipy.optimize import nnls
+
+    curvature = curvature + np.diag(1e-9 * np.abs(np.diag(curvature)) + 1e-9 / total**2)
+    root = np.linalg.cholesky(curvature)
+    return nnls(root.T, root.T @ room - np.linalg.solve(root, gradient))[0] - room
+
+
+def _descended(likelihood: _Likelihood, point: _Point, step: Floats, floor: Floats) -> _Point | None:
+    for halvings in range(_HALVINGS):
+        variance = point.variance + step / 2**halvings
+        trial = likelihood.at(np.where(variance > floor + 1e-12 * point.variance.sum(), variance, floor))
+        if trial.deviance < point.deviance:
+            return trial
+        if trial.deviance - point.deviance < 1e-13 * abs(point.deviance):
+            break
+    return None

@@ -1,0 +1,1 @@
+"""Answer similarity: how surprising it is that two examinees chose the same options."""

@@ -1,0 +1,1 @@
+"""Generalizability, composites, decisions and raters, each written once for a study and for a plain file."""

@@ -1,0 +1,129 @@
+"""A plain file or DataFrame as a source of scores."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from groupscore.common import limits
+from groupscore.common.arrays import Bools, Ints
+from groupscore.common.errors import InputError, listing, suggestion
+from groupscore.engine.protocol import ROW, Dataset
+from groupscore.files.source import folded
+from groupscore.files.values import code_text
+from groupscore.quality.generalizability.design import PERSONS
+from groupscore.stages.plain_files import Levels, PlainTable, RawBatch, levels_of, matrix_from
+from groupscore.stages.quality.dependability.rows import Rows, category_keys
+from groupscore.stages.quality.dependability.source import MOST_GROUPS, ScoreSource
+from groupscore.survey.variance import Replication
+
+log = logging.getLogger(__name__)
+
+ID_COLUMNS = ("id", *PERSONS, *(f"{name}_id" for name in PERSONS))
+RECORD = ROW
+"""As a key, it makes each row a person of its own."""
+
+
+class FileSource(ScoreSource):
+    """Its persons count as a simple random sample."""
+
+    def __init__(
+        self, table: PlainTable, by: Sequence[str], where: Mapping[str, Sequence[Any]], weight: str | None
+    ) -> None:
+        self.table, self.name, self.engine = table, table.name, table.engine
+        self.design, self.weighted = Replication("srs", np.zeros((1, 0))), weight is not None
+        self._weight = weight and table.column(weight, "for the weight")
+        self._where = conditions_on(table, where)
+        by = list(dict.fromkeys(table.column(name, "in `by`") for name in by))
+        self._by = levels_of(table.batches(by), by, MOST_GROUPS) if by else []
+        limits.require_within(math.prod(map(len, self._by)), 10**12, "possible groups", "Use fewer columns in `by`.")
+        self._taken = [*by, *self._where, *filter(None, [self._weight])]
+
+    def rows(self, numbers: Sequence[str] = (), keys: Sequence[str] = (), items: Sequence[str] = ()) -> Dataset[Rows]:
+        numbers = [self.table.column(name, "for the scores") for name in numbers]
+        keys = [name if name == RECORD else self.table.column(name, "which the analysis needs") for name in keys]
+        columns = [name for name in dict.fromkeys([*numbers, *keys, *items, *self._taken]) if name != RECORD]
+        return self.table.batches(columns).map(_Reader(numbers, keys, list(items), self._by, self._where, self._weight))
+
+    def levels(self, name: str) -> list[Any]:
+        column = self.table.column(name, "which the analysis needs")
+        return list(levels_of(self.table.batches([column]), [column])[0].names)
+
+    def draws(self, name: str) -> int:
+        return 1
+
+    def item_names(self, patterns: Sequence[str] = ()) -> list[str]:
+        return item_columns(self.table, patterns, self._taken)
+
+    def is_together(self, key: str) -> bool:
+        return key == RECORD
+
+    def group_columns(self, cells: Ints) -> dict[str, Any]:
+        places = np.unravel_index(cells, list(map(len, self._by))) if self._by else []
+        return {each.column: [each.names[p] for p in found] for each, found in zip(self._by, places, strict=True)}
+
+
+def conditions_on(table: PlainTable, where: Mapping[str, Sequence[Any]]) -> dict[str, set[str]]:
+    return {table.column(name, "in `where`"): set(map(code_text, values)) for name, values in where.items()}
+
+
+def passing(batch: RawBatch, where: Mapping[str, Collection[str]]) -> Bools:
+    return np.all([np.ones(len(batch), bool), *(batch.has_code(*each) for each in where.items())], axis=0)
+
+
+def matching(names: Sequence[str], patterns: Sequence[str], source: str) -> list[str]:
+    """The names that the names or globs pick, in the order of the patterns."""
+    picked: list[str] = []
+    for pattern in patterns:
+        exact = [name for name in names if folded(name) == folded(pattern)]
+        found = exact or [name for name in names if fnmatchcase(folded(name), folded(pattern))]
+        if not found:
+            raise InputError(f"{source} has no item '{pattern}'. {suggestion(pattern, names)}")
+        picked += found
+    return list(dict.fromkeys(picked))
+
+
+def item_columns(table: PlainTable, patterns: Sequence[str], taken: Collection[str | None]) -> list[str]:
+    """With no patterns, every column that is neither an id nor put to another use."""
+    if patterns:
+        return matching(table.columns, patterns, table.name)
+    others = {*taken, *map(table.find, ID_COLUMNS)}
+    columns = [name for name in table.columns if name not in others]
+    log.info("Taking %d columns for items: %s. `--columns` chooses others.", len(columns), listing(columns))
+    return columns
+
+
+@dataclass(frozen=True)
+class _Reader:
+    numbers: list[str]
+    keys: list[str]
+    items: list[str]
+    by: list[Levels]
+    where: dict[str, set[str]]
+    weight: str | None
+
+    def __call__(self, batch: RawBatch) -> Rows:
+        batch = batch.filter(passing(batch, self.where))
+        numbers, scores = [batch.numbers(name)[:, None] for name in self.numbers], matrix_from(batch, self.items)
+        keys = np.zeros((len(batch), len(self.keys)), np.uint64)
+        scored = ~np.isnan(np.column_stack([*numbers, scores])).all(axis=1)
+        for place, name in enumerate(self.keys):
+            keys[:, place] = batch.rows if name == RECORD else category_keys(batch.table[name])
+            batch.refuse(scored & (keys[:, place] == 0), name, "the cell is empty. Fill it in, or remove the row.")
+        cell = np.zeros(len(batch), np.int64)
+        for levels in self.by:
+            place_of = levels.places(batch)
+            cell = np.where((place_of < 0) | (cell < 0), -1, cell * len(levels) + place_of)
+        weights = (batch.weights(self.weight) if self.weight else np.ones(len(batch)))[:, None]
+        seen = ~np.isnan(scores)
+        rows = Rows(
+            numbers, keys, cell, weights, batch.table.select([ROW]), seen.sum(axis=1), np.nonzero(seen)[1], scores[seen]
+        ).without(~scored, "no score")
+        rows = rows.without(rows.weights[:, 0] == 0, "zero weight")
+        return rows.without(rows.cell < 0, f"missing {' or '.join(levels.column for levels in self.by)}")

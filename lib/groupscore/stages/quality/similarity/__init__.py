@@ -1,0 +1,1 @@
+"""Answer similarity, for a study or a plain file."""
