@@ -26,14 +26,14 @@ def simulated_cycles(plans, common, seed=1, wobble=0.0, **plan):
     return simulate_cycles(AssessmentPlan(**TINY | {"models": TWO_PL} | plan), plans, common, seed, wobble)
 
 
-def linked(assessments, apart=(), held=(), **criteria):
+def linked(assessments, apart=(), held=(), metric=1.7, **criteria):
     """The concurrent calibration of one subscale, unweighted. Items in `held` keep the first cycle's true values."""
     scales, batches, categories, first = [], [], assessments[0].items.categories, 0
     for cycle, each in enumerate(assessments):
         students, count = each.scores.shape
         counts = np.stack([(each.scores == score).sum(axis=0) for score in range(categories)], axis=1)
         fixed, chance = np.isin(each.items.names, held) & (cycle == 0), np.full(count, 0.25)
-        priors = ItemPriors(each.items.guesses, np.full(count, 1.7), chance, (0, 0.5), (0, 2), 10)
+        priors = ItemPriors(each.items.guesses, np.full(count, metric), chance, (0, 0.5), (0, 2), 10)
         scales.append(
             Scale("s", starting_items(each.items, counts, fixed, chance), fixed, priors, np.zeros(1), np.ones(1))
         )

@@ -73,6 +73,14 @@ def test_a_general_wobble_is_counted_as_error_and_not_split():
     assert np.mean([shift_errors(each)[1] for each in found]) == pytest.approx(0.1 * np.sqrt(2 / 20), rel=0.25)
 
 
+def test_priors_on_many_new_items_do_not_stretch_their_cycle():
+    """The slopes are near 1.7, and the priors are centred on 1."""
+    cycles = simulated_cycles([CyclePlan(1500)] * 2, 8, items=70, models=(("3PL", 1),))
+    assert linked(cycles, metric=1).fit.scale.sds[1] == pytest.approx(
+        cycles[1].theta.std() / cycles[0].theta.std(), abs=0.06
+    )
+
+
 def test_the_one_step_jackknife_is_that_of_refits():
     cycles = simulated_cycles([CyclePlan(1200), CyclePlan(1200, 0.4, 1.2)], 6, wobble=0.08, items=9)
     found = linked(cycles, alpha=0)

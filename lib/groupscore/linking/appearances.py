@@ -10,6 +10,7 @@ from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.irt.identification import link_width, well_taken
 from groupscore.irt.priors import ItemPriors
 from groupscore.irt.scale import Scale
+from groupscore.linking.centred_priors import Placed, centred
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,20 @@ class Appearances:
         """The common items at the narrowest point of each cycle's link."""
         took, held = self.took, self.tied.held
         return np.array([link_width(took, held, cycle) for cycle in range(self.cycles)])
+
+    def starting_at(self, fitted: Scale) -> Appearances:
+        """With the values of a fit of `tied`."""
+        moved = {"items": fitted.items.take(self.place), "means": fitted.means, "sds": fitted.sds}
+        return replace(self, scale=Placed(**vars(self.scale) | moved))
+
+    def with_centred_priors(self, fitted: Scale) -> Appearances:
+        """An item counts with the first cycle that has it."""
+        home = self.cycle[np.unique(self.version)]
+        priors = centred(self.tied.priors, fitted, home)
+        priors = replace(
+            priors, applies=self.scale.priors.applies, metric=priors.metric[self.place], chance=self.scale.priors.chance
+        )
+        return replace(self, scale=replace(self.scale, priors=priors))
 
     def split(self, leaving: Ints) -> Appearances:
         """With these appearances of one version as an item of their own, which is estimated."""

@@ -18,11 +18,13 @@ from groupscore.irt.identification import LINKING_STUDENTS
 from groupscore.irt.scale import Scale
 from groupscore.irt.standard_errors import ScaleErrors, standard_errors
 from groupscore.linking.appearances import Appearances
+from groupscore.linking.centred_priors import FIRST_TOLERANCE
 from groupscore.linking.drift import Criteria, Drift, LinkModel, untied, untied_sums
 
 log = logging.getLogger(__name__)
 
 _LEAST_COMMON = 2
+_MOST_CENTRINGS, _SETTLED = 8, 0.02
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,22 @@ def calibrate_together(
         _require_links(each, group_names)
     scale_of_appearance = np.repeat(np.arange(len(scales)), [len(each.version) for each in scales])
     splits: list[list[Drift]] = [[] for _ in scales]
-    passes = 0
+    passes, fit_all = 0, partial(_fit, examinees, group_names, max_passes)
+    has_priors = any(each.priors.applies.any() and (each.priors.log_slope or each.priors.difficulty) for each in scales)
+    # The first fit is itself pulled by the priors, so their centres take a few rounds to settle.
+    for _ in range(_MOST_CENTRINGS * has_priors):
+        fits, before = (
+            fit_all(scales, max(FIRST_TOLERANCE, tolerance)),
+            np.concatenate([each.priors.metric for each in scales]),
+        )
+        scales = [
+            each.starting_at(fit.scale).with_centred_priors(fit.scale) for each, fit in zip(scales, fits, strict=True)
+        ]
+        passes += max(fit.passes for fit in fits)
+        if np.allclose(np.concatenate([each.priors.metric for each in scales]), before, rtol=_SETTLED):
+            break
     while True:
-        tied = [each.tied for each in scales]
-        sizes = [len(scale.items) for scale in tied]
-        item = np.concatenate([each.place + sum(sizes[:index]) for index, each in enumerate(scales)])
-        by_version = examinees.map(partial(renumbered, item, tied[0].items.categories))
-        scale_of_item = np.repeat(np.arange(len(tied)), sizes)
-        fits = calibrate(by_version, tied, scale_of_item, group_names, tolerance=tolerance, max_passes=max_passes)
+        fits = fit_all(scales, tolerance)
         points = [(untied(each, fit), fit.nodes) for each, fit in zip(scales, fits, strict=True)]
         sums = examinees.sum(partial(_untied_sums, points, scale_of_appearance))
         passes += 1 + max(fit.passes for fit in fits)
@@ -77,10 +87,11 @@ def calibrate_together(
             break
         log.info("calibrate: %d items drift; fitting again with them split", sum(map(len, found)))
         scales = [
-            reduce(Appearances.split, (drift.members for drift in new), each)
-            for each, new in zip(scales, found, strict=True)
+            reduce(Appearances.split, (drift.members for drift in new), each.starting_at(fit.scale))
+            for each, fit, new in zip(scales, fits, found, strict=True)
         ]
         splits = [earlier + new for earlier, new in zip(splits, found, strict=True)]
+    by_version, scale_of_item = _by_version(examinees, scales)
     errors = standard_errors(by_version, fits, scale_of_item) if with_errors else [None] * len(fits)
     linked = []
     for model, fit, of_fit, split in zip(models, fits, errors, splits, strict=True):
@@ -94,6 +105,22 @@ def renumbered(item: Ints, categories: int, examinees: Examinees) -> Examinees:
     """The same students, with item i known as `item[i]`."""
     outcomes = (item[:, None] * categories + np.arange(categories)).astype(np.int32).ravel()
     return replace(examinees, responses=replace(examinees.responses, outcome=outcomes[examinees.responses.outcome]))
+
+
+def _by_version(examinees: Batches[Examinees], scales: list[Appearances]) -> tuple[Batches[Examinees], Ints]:
+    """The students with an item for each version, and each of those items' scale."""
+    sizes = [len(np.unique(each.version)) for each in scales]
+    item = np.concatenate([each.place + sum(sizes[:index]) for index, each in enumerate(scales)])
+    by_version = examinees.map(partial(renumbered, item, scales[0].scale.items.categories))
+    return by_version, np.repeat(np.arange(len(scales)), sizes)
+
+
+def _fit(
+    examinees: Batches[Examinees], names: list[str], max_passes: int, scales: list[Appearances], tolerance: float
+) -> list[ScaleFit]:
+    by_version, scale_of_item = _by_version(examinees, scales)
+    tied = [each.tied for each in scales]
+    return calibrate(by_version, tied, scale_of_item, names, tolerance=tolerance, max_passes=max_passes)
 
 
 def _require_links(appearances: Appearances, group_names: list[str]) -> None:

@@ -111,6 +111,10 @@ class LinkModel:
         expected = np.vstack([(self._takers[:, None] * chances).reshape(-1, len(fit.nodes)), group_counts])
         complete, prior = _complete_information(replace(fit, scale=scale, counts=expected))
         prior *= np.r_[share.ravel(), of_groups][free]
+        for loose in _loose_centres(appearances, scale, share[:, 0]):
+            along = np.zeros(len(prior))
+            along[self._columns[loose != 0, 0]] = loose[loose != 0]
+            prior -= np.outer(along, along)
         self._gradient = np.r_[gradient.ravel(), of_groups][free]
         self._information = complete + prior - factor * sums["missing"]
         self._variance = sums["outer"] * factor**2 + prior
@@ -245,6 +249,17 @@ class LinkModel:
         """Whether every cycle keeps enough common items after that split."""
         least = np.minimum(self.appearances.widths(), NARROWEST_AFTER_SPLIT)
         return bool((self.appearances.split(drift.members).widths() >= least).all())
+
+
+def _loose_centres(appearances: Appearances, scale: Scale, share: Floats) -> Iterator[Floats]:
+    """Slope priors are centred on each cycle's new items, so they say nothing of those items' common unit.
+
+    The outer product of each vector, over the appearances' slopes, is information that the priors therefore lack.
+    """
+    home, on = appearances.cycle[appearances.version], scale.priors.applies & scale.items.estimable[:, 0]
+    if scale.priors.log_slope:
+        for shares in (share * on * (home == cycle) for cycle in np.unique(home[on])):
+            yield shares / (scale.priors.log_slope[1] * scale.items.slope * np.sqrt(shares.sum()))
 
 
 def _along(matrix: Floats, directions: Floats) -> Floats:
