@@ -164,6 +164,13 @@ def test_linked_items_keep_the_level_of_a_selected_group():
     assert found.estimate[0] == pytest.approx(COEFFICIENTS[0] + 1, abs=3 * found.se[0])
 
 
+def test_a_scale_that_rests_on_few_held_items_has_larger_errors():
+    sample = Sample(students=1000, items=12, models=(("2PL", 1),))
+    direct, linked, anchored = (sample.fit(**each).se[-1] for each in ({}, {"joint": True}, {"joint": True, "held": 1}))
+    assert linked == pytest.approx(direct, rel=0.1)
+    assert anchored > 2 * direct
+
+
 def test_guessing_with_no_prior_may_rest_at_zero():
     sample = Sample(students=2000, models=(("2PL", 1),), items=10)
     values = sample.items.values.copy()

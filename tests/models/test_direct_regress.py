@@ -74,6 +74,12 @@ def test_the_scale_of_weights_the_order_of_rows_and_unused_columns_change_nothin
         pd.testing.assert_frame_equal(*(each.regress(FORMULA, method=method) for each in (study, other)), rtol=1e-6)
 
 
+def test_a_census_keeps_the_error_of_its_measurement(simulated, tmp_path):
+    census = changed(simulated, tmp_path, simulated.students, {"design": {"method": "census"}})
+    mean, sd = (row for _, row in census.regress("number ~ 1", method="direct").iterrows())
+    assert 1 < mean["se"] / (sd["estimate"] / np.sqrt(mean["n"])) < 1.4
+
+
 def test_a_group_with_no_maximum_exits_with_3_and_is_named(simulated, tmp_path, capsys):
     students, items = simulated.students.copy(), simulated.items
     for item, top in zip(items["item"], items["max_score"], strict=True):
@@ -115,6 +121,6 @@ def test_the_manual_s_commands_run(simulated, capsys):
 
 
 def test_spark_gives_the_same(simulated, study, spark):
-    options = {"method": "joint", "statistic": "percentile", "where": {"sex": 1}}
+    options = {"method": "direct", "statistic": "percentile", "where": {"sex": 1}}
     theirs = simulated.study(GIVEN, spark=spark).regress("number ~ resources", **options)
     pd.testing.assert_frame_equal(theirs, study.regress("number ~ resources", **options), rtol=1e-6)

@@ -93,7 +93,7 @@ class Condition:
             ingested,
             fitter,
             fingerprint,
-            vars(items) | {"again": [each.values for each in again], "multipliers": multipliers},
+            vars(items) | {"again": [each.values for each in again], "multipliers": again and multipliers},
         )
         earlier = _earlier_rows(lake, models, fingerprint)
         due = [model for model in models if model.name not in earlier]

@@ -54,7 +54,8 @@ def regress_directly(published: Published, request: DirectRequest) -> Result:
         estimator = _estimator(published, request, data)
         blocks: Any = data.batches.expand(partial(_respondents, estimator, data.plan, data.prepared.bases)).keep()
         further = estimator.further_terms
-        fitted = Fitted.of(replace(data.prepared, batches=blocks), estimator, len(further), request.design_effects)
+        students = replace(data.prepared, plan=_with_measurement_error(data.plan), batches=blocks)
+        fitted = Fitted.of(students, estimator, len(further), request.design_effects)
     columns, numbers = data.plan.columns, fitted.numbers()
     names, count = np.array([*columns.names, *further], object), len(columns.names)
     shown = np.zeros(numbers["estimate"].shape, bool)
@@ -77,6 +78,11 @@ def regress_directly(published: Published, request: DirectRequest) -> Result:
         of_targets = [np.nan if fit is None else fit.subscales[0].log_likelihood for fit in fits]
         table["log_likelihood"] = np.bincount(data.prepared.cell, of_targets)[:, None]
     return fitted.result(shown, table, numbers["flag"])
+
+
+def _with_measurement_error(plan: Plan) -> Plan:
+    """A census has no sampling error, but its scores are still not observed. The model's own error covers that."""
+    return replace(plan, design=replace(plan.design, method="srs")) if plan.design.method == "census" else plan
 
 
 def _estimator(published: Published, request: DirectRequest, data: ModelData) -> Estimator:
