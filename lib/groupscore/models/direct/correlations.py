@@ -21,7 +21,8 @@ from groupscore.models.direct.integrals import Point
 from groupscore.population.likelihood import Likelihoods
 from groupscore.population.model import Measurement
 
-_START, _NEAR, _SETTLED = 0.9, 0.03, 3e-4
+# The last step is taken too, which leaves an error of the order of its square.
+_START, _NEAR, _SETTLED = 0.9, 0.06, 2e-3
 _MOST_TERMS = 600
 # The sum is only good to about this much, so a student who is less likely still is held to it.
 _FLOOR = 1e-6

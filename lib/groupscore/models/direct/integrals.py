@@ -46,7 +46,7 @@ def sharpness_of(items: Items, responses: Responses) -> float:
 
 
 class Posteriors:
-    """A block's posteriors as `density` (node, student). `x` has axes (coefficient, student)."""
+    """A block's posteriors. `x` has axes (coefficient, student)."""
 
     def __init__(self, point: Point, x: Floats, responses: Responses) -> None:
         self.point, self.x, self.responses = point, x, responses
@@ -57,16 +57,28 @@ class Posteriors:
         table = log_probabilities(point.items, self.nodes).reshape(-1, len(self.nodes))
         shape = len(responses), len(table)
         self.indicators: Any = csr_array((responses.credit, responses.outcome, responses.offsets), shape=shape)
-        self.standard = (self.nodes / sd)[:, None] - self.mean / sd
-        self.density, peak = relative_density((self.indicators @ table).T - 0.5 * self.standard**2)
-        mass = self.density.sum(axis=0)
-        self.density /= mass
-        self.log_likelihood = peak + np.log(mass * spacing / sd / np.sqrt(2 * np.pi))
-        weighted = self.density * self.standard
-        self._moments = [weighted.sum(axis=0)]
-        for _ in range(3):
-            weighted *= self.standard
-            self._moments.append(weighted.sum(axis=0))
+        # Measured from the block's middle, so that moments about each student's own mean lose few digits.
+        middle = self.nodes[len(self.nodes) // 2]
+        self._nodes, self._means = nodes, means = (self.nodes - middle) / sd, (self.mean - middle) / sd
+        log_density = np.column_stack([nodes, -0.5 * nodes**2]) @ np.vstack([means, np.ones(len(means))])
+        log_density += (self.indicators @ table).T
+        self._density, peak = relative_density(log_density)
+        self._mass, *raw = nodes ** np.arange(5)[:, None] @ self._density
+        self.log_likelihood = peak - 0.5 * means**2 + np.log(self._mass * spacing / sd / np.sqrt(2 * np.pi))
+        moments = np.array([self._mass, *raw]) / self._mass
+        for done in range(4):
+            moments[done + 1 :] -= means * moments[done:-1]
+        self._moments = moments[1:]
+
+    @property
+    def density(self) -> Floats:
+        """Axes (node, student)."""
+        return self._density / self._mass
+
+    @property
+    def standard(self) -> Floats:
+        """Each node's residual, in units of the SD; axes (node, student)."""
+        return self._nodes[:, None] - self._means
 
     def scores(self) -> Floats:
         """Axes (parameter, student)."""

@@ -20,8 +20,8 @@ _CHUNK = 256
 
 def item_sums(posteriors: Posteriors, free: Bools, weight: Floats) -> Sums:
     """`missing` and `shared` are the posterior covariances of the items' scores with their own and the regression's."""
-    size, x, root = int(free.sum()), posteriors.x, np.sqrt(weight)
-    functions = weighted_polynomials(posteriors.density, posteriors.nodes).T[1:] * root
+    size, x, density = int(free.sum()), posteriors.x, posteriors.density
+    functions = weighted_polynomials(density, posteriors.nodes).T[1:] * np.sqrt(weight)
     # The regression's scores are quadratic in theta, so two degrees hold all that they share with the items'.
     linear, square = (np.einsum("dqs,qs->ds", functions[:2], posteriors.standard**power) for power in (1, 2))
     own = np.concatenate([x[:, None] * (linear / posteriors.point.sd), square[None]])
@@ -30,7 +30,7 @@ def item_sums(posteriors: Posteriors, free: Bools, weight: Floats) -> Sums:
         flat = projections.reshape(len(entries), -1)
         missing[np.ix_(entries, entries)] += flat @ flat.T
         shared[entries] += np.tensordot(projections[:, :2], own[..., students], ((1, 2), (1, 2)))
-    counts = posteriors.indicators.T @ (posteriors.density * weight).T
+    counts = posteriors.indicators.T @ (density * weight).T
     return {"counts": Keyed(posteriors.lattice, counts.T), "missing": missing, "shared": shared}
 
 

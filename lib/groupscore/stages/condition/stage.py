@@ -68,6 +68,10 @@ class Condition:
         items, subscales, subscale_of_item = items_from(lake.small("items", calibration))
         predictors = Predictors.of(self._settings, ingested.variables, ingested.students)
         predictors.warn()
+        if settings.method in ("normal", "gls"):
+            log.warning(
+                "conditioning.method %s is for comparison: it biases SDs, the more on short tests.", settings.method
+            )
         specification = Specification(
             subscales=subscales,
             main=predictors.main,
