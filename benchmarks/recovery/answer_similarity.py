@@ -34,9 +34,7 @@ def copying_from_a_neighbour(seed):
 
 def main():
     logging.disable(logging.INFO)
-    print(
-        "method    within  of 50 (fewest)  false share  honest flagged  of 20  false share  honest sittings with a flag"
-    )
+    rows = []
     for method, within in [("omega", None), *((method, "site") for method in METHODS)]:
         seeds = range(100, 100 + (OMEGA_SITTINGS if method == "omega" else SITTINGS))
         ring, pairs = (
@@ -44,11 +42,10 @@ def main():
             for scene in (copying_in_one_site, copying_from_a_neighbour)
         )
         alarms = sum(len(links(honest_sitting(1000, 50, 10, seed + 1000), method, within)[0]) > 0 for seed in seeds)
-        print(
-            f"{method:<10}{within or 'all':<8}{ring[:, 0].mean():5.1f} "
-            f"({ring[:, 0].min():2.0f}){ring[:, 1].mean():17.4f}{ring[:, 2].mean():16.1f}{pairs[:, 0].mean():7.1f}{pairs[:, 1].mean():13.4f}{alarms:>10} of {len(seeds)}",
-            flush=True,
-        )
+        rows.append([method, within or "all", len(seeds), ring[:, 0].min(), *ring.mean(0), *pairs.mean(0)[:2], alarms])
+    columns = ["method", "within", "sittings", "fewest of 50", "of 50", "false share", "honest flagged"]
+    columns += ["of 20", "false share", "honest sittings flagged"]
+    print(pd.DataFrame(rows, columns=columns).round(4).to_string(index=False))
 
 
 if __name__ == "__main__":

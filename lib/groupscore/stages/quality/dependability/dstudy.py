@@ -190,7 +190,7 @@ class _Study:
             order = order[
                 np.any([np.zeros(len(order)), *(each[order] < each[order[0]] for each in grid.values())], axis=0)
             ]
-        return {key: each[chosen or [np.argmax(np.nan_to_num(reached))]] for key, each in grid.items()}
+        return {key: each[chosen or [int(np.argmax(np.nan_to_num(reached)))]] for key, each in grid.items()}
 
     def rows(self, source: ScoreSource, cell: int, sizes: Sizes, wishes: Wishes) -> Iterator[Row]:
         terms, costs, several = self.terms(sizes), self.cost(sizes), len(self.weights) > 1
