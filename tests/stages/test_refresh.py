@@ -77,3 +77,64 @@ def test_new_item_parameters_redraw_every_state(simulated, tmp_path):
     run(simulated, tmp_path / "lake", simulated.students)
     items = simulated.items.assign(b=simulated.items["b"] + 0.1)
     assert models_fitted(run(simulated, tmp_path / "lake", simulated.students, items=items)) == 4
+
+
+def by_state(folder, students):
+    """A file for each state, with replicate weights of its own."""
+    folder.mkdir(exist_ok=True)
+    factors = {
+        f"w{n}": (students["stratum"] != n) + 2 * (students["stratum"] == n) * (students["unit"] == 1)
+        for n in range(1, 11)
+    }
+    students = students.assign(**{name: students["weight"] * factor for name, factor in factors.items()})
+    for file, rows in students.groupby(students.get("delivery", students["state"])):
+        rows.drop(columns="delivery", errors="ignore").to_csv(folder / f"state{file}.csv", index=False)
+    return {"students.path": folder / "*.csv", "design.replicates": "w*"}
+
+
+def as_words(rows):
+    return rows.assign(question1=rows["question1"].astype(object).mask(rows["state"] == 2, "none"))
+
+
+DELIVERIES_BY_FILE = {
+    "a corrected state": (EARLIER_DELIVERIES["new weights"], lambda rows: rows, 3),
+    "a late last state": (lambda rows: rows[rows["state"] != 4], lambda rows: rows, 3),
+    "a late first state": (lambda rows: rows[rows["state"] != 1], lambda rows: rows, 0),
+    "a state renumbered": (
+        lambda rows: rows.assign(delivery=rows["state"], state=rows["state"].replace(4, 0)),
+        lambda rows: rows,
+        0,
+    ),
+    "numbers that became text": (lambda rows: rows, as_words, 0),
+    "a state now in two files": (
+        lambda rows: rows,
+        lambda rows: rows.assign(delivery=rows["state"].mask(rows.index == 0, 9)),
+        0,
+    ),
+}
+
+
+@pytest.mark.parametrize(("earlier", "later", "unread"), DELIVERIES_BY_FILE.values(), ids=DELIVERIES_BY_FILE)
+def test_unchanged_files_keep_their_rows_and_the_lake_equals_a_new_one(simulated, tmp_path, earlier, later, unread):
+    def ingested(lake, students):
+        study = simulated.study(HELD | {"lake": tmp_path / lake} | by_state(tmp_path / "files", students))
+        study.ingest()
+        return study, set(study.lake.runs()[-1].stages["ingest"].tables["weights"])
+
+    _, before = ingested("lake", earlier(simulated.students))
+    (refreshed, after), (new, _) = (ingested(lake, later(simulated.students)) for lake in ("lake", "new"))
+    assert len(before & after) == unread
+    refreshed.prune(1, now=True)
+    for table in ("students", "weights", "variables"):
+        pd.testing.assert_frame_equal(refreshed.export(table), new.export(table), check_exact=True)
+
+
+def test_an_erased_student_leaves_nothing_in_the_files_profiles(simulated, tmp_path):
+    students = simulated.students.assign(nickname=["Zebedee", *["none"] * (len(simulated.students) - 1)])
+    study = simulated.study(HELD | {"lake": tmp_path / "lake"} | by_state(tmp_path / "files", students))
+    study.ingest()
+    study.erase([str(students["student"][0])])
+    study.ingest()
+    stored = [pd.read_parquet(file).to_csv() for file in (tmp_path / "lake").glob("*/fingerprint=*/**/*.parquet")]
+    assert len(study.export("students")) == len(students) - 1
+    assert stored and not any("Zebedee" in text for text in stored)

@@ -13,7 +13,7 @@ from groupscore.common.result import Result
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import UNPUBLISHED, StageRecord
-from groupscore.stages.operations.delivery import Delivery
+from groupscore.stages.ingest.stage import Ingest
 from groupscore.stages.operations.gates import check_gates
 from groupscore.stages.operations.publishing import publish
 from groupscore.study.item_table import ItemTable
@@ -44,8 +44,8 @@ def run_stages(lake: Lake, settings: Settings, until: str = STAGES[-1], force: b
     if items is None and until in ("calibrate", "condition"):
         raise InputError(f"The study has no `items`, so there is nothing to {until}. Add the item table.")
     with lake.writing():
-        ingest = Delivery(settings, items, lake)
-        inputs = ingest.inputs()
+        ingest = Ingest(settings, items, lake)
+        inputs = ingest.delivery.inputs()
         steps = _later_steps(lake, settings, items, ingest.fingerprint, until)
         runs = lake.runs()
         finished = {record.fingerprint: record for run in runs for record in run.stages.values()}

@@ -21,6 +21,7 @@ _STUDENT_TABLES = ("responses", "weights", "plausible_values", "posteriors", "st
 _SMALL_TABLES = (
     "variables",
     "outcomes",
+    "file_profiles",
     "items",
     "groups",
     "population_models",

@@ -69,4 +69,6 @@ _CLEANERS: dict[str, Callable[[Row, Traces, StageRecord], Row | None]] = {
     "groups": _group,
     "population_models": _model,
     "estimates": _estimate,
+    # These only spare a refresh some reading, so they go whole.
+    "file_profiles": lambda *_: None,
 }

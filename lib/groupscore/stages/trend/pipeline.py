@@ -15,7 +15,7 @@ from groupscore.stages.analysis.published import Published
 from groupscore.stages.calibrate import Calibrate
 from groupscore.stages.condition.predictors import Predictors
 from groupscore.stages.condition.stage import Condition
-from groupscore.stages.operations.delivery import Delivery
+from groupscore.stages.ingest.stage import Ingest
 from groupscore.stages.operations.gates import check_gates
 from groupscore.stages.operations.publishing import publish
 from groupscore.stages.pipeline import STAGES
@@ -63,9 +63,10 @@ class _Run:
         deliveries, checked, inputs = {}, {}, linking_input(self._plan.cycles)
         for name, settings in self._settings.items():
             with about(name):
-                delivery = deliveries[name] = Delivery(settings, self._plan.items.get(name), lake)
+                delivery = deliveries[name] = Ingest(settings, self._plan.items.get(name), lake)
                 inputs |= {
-                    key if key == ERASURES else in_cycle(name, key): each for key, each in delivery.inputs().items()
+                    key if key == ERASURES else in_cycle(name, key): each
+                    for key, each in delivery.delivery.inputs().items()
                 }
                 if ledger.is_due("ingest", delivery.fingerprint):
                     if ledger.finished:
