@@ -27,7 +27,9 @@ def assert_same(study, expected):
     scores = study.export("scores").sort_values("id", ignore_index=True)
     pd.testing.assert_frame_equal(scores, expected.export("scores"), check_exact=False, **MARGIN)
     pd.testing.assert_frame_equal(study.export("estimates"), expected.export("estimates"), check_exact=False, **MARGIN)
-    pd.testing.assert_frame_equal(study.export("items"), expected.export("items"), atol=1e-6, rtol=0)
+    for table in ("items", "item_statistics", "item_dif"):
+        pd.testing.assert_frame_equal(study.export(table), expected.export(table), atol=1e-6, rtol=0)
+    pd.testing.assert_frame_equal(study.export("item_fit"), expected.export("item_fit"), atol=1e-3)
 
 
 def test_row_order_and_column_order_change_nothing(states):
@@ -41,6 +43,7 @@ def test_partitioning_and_spilling_change_nothing(states, monkeypatch):
     monkeypatch.setattr(parts, "_SMALLEST_PART", 150)
     monkeypatch.setattr("groupscore.stages.calibrate._STUDENTS_IN_A_BATCH", 300)
     monkeypatch.setattr("groupscore.stages.condition.models._LARGEST_IN_ONE_TASK", 10)
+    monkeypatch.setattr("groupscore.stages.quality.items.study_takers._STUDENTS_IN_A_BATCH", 300)
     monkeypatch.setenv("GROUPSCORE_MEMORY_MB", "0")
     study = states.study(lake="in_pieces")
     study.run()

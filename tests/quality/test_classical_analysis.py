@@ -87,6 +87,16 @@ def test_blocks_are_found_from_who_met_which_items():
     assert forms["estimate"]["1+3"] == pytest.approx(alpha(scores[1::3].dropna(axis=1)))
 
 
+def test_a_pool_that_nobody_took_whole_is_marked(caplog):
+    items, theta, random = unidimensional(600, 30, 2)
+    scores = drawn(items, theta, random).mask(random.random((600, 30)) < 0.6).assign(sex=[1, 2] * 300)
+    assert set(groupscore.reliability(scores)["flag"]) == {
+        "students met few of these items: this is for a test of them all"
+    }
+    groupscore.dif(scores, "sex")
+    assert "only `dif --method irt` is valid" in caplog.text
+
+
 def test_options_and_a_wrong_key():
     items, theta, random = unidimensional(800, 10, 3)
     right = drawn(items, theta, random) > 0
@@ -124,6 +134,7 @@ def test_missing_codes():
         (SCORES.assign(item004=[-1, *SCORES["item004"][1:]]), {}, "'item004' holds -1"),
         (SCORES.assign(item004=["1", "l"] * 200), {}, "'item004', row 2: a word is not a number"),
         (SCORES.assign(grade=[7, 8] * 200), {}, "'grade' runs from 7 to 8"),
+        (SCORES.add(1).assign(age=[12, 13] * 200), {}, "'age' runs from 12 to 13"),
         (SCORES.assign(height=np.arange(400)), {}, "'height' has too many values"),
         (SCORES.replace({0: "A", 1: "B", 2: "C", 3: "D"}), {}, "score any letters by a `key`"),
         (SCORES[:0], {}, "no rows"),

@@ -163,7 +163,7 @@ def test_a_tiny_sample_with_omits_and_calibration_groups_still_has_its_tables(tm
 
 
 def test_data_past_a_limit_leave_a_reason_and_the_run_goes_on(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("groupscore.stages.quality.items.takers._MOST_ITEMS_IN_A_SECTION", 3)
+    monkeypatch.setattr("groupscore.stages.quality.items.stage._MOST_ITEMS", 3)
     study = Simulated(tmp_path, students=300, strata=6).study(FAST)
     study.run()
     assert study.runs()["status"].tolist() == ["current"] and "no item statistics" in caplog.text
@@ -189,8 +189,8 @@ def test_the_documented_commands_run(made, study, tmp_path, monkeypatch, capsys)
         assert command(capsys, *arguments)[0] == 0, words
 
 
-def test_spark_gives_the_same(made, study, spark):
-    on_spark = made.study(FAST, spark=spark)
-    pd.testing.assert_frame_equal(on_spark.dif("sex"), study.dif("sex"), atol=1e-8)
-    frame = spark.createDataFrame(made.students.filter(regex="item00").dropna()[:200])
-    pd.testing.assert_frame_equal(groupscore.reliability(frame), groupscore.reliability(frame.toPandas()), atol=1e-9)
+def test_a_spark_dataframe_gives_the_same(made, spark):
+    """The stage on Spark is compared with the local one among the engines' tests."""
+    scores = made.students.filter(regex="item00[1-8]").dropna()[:200]
+    on_spark = groupscore.reliability(spark.createDataFrame(scores), "items")
+    pd.testing.assert_frame_equal(on_spark, groupscore.reliability(scores, "items"), atol=1e-9)

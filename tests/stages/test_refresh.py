@@ -4,7 +4,11 @@ import pandas as pd
 import pytest
 from support.studies import Simulated, snapshot
 
-HELD = {"calibration": {"parameters": "given"}, "tables": [{"score": "composite", "by": ["state"]}]}
+HELD = {
+    "calibration": {"parameters": "given"},
+    "quality.enabled": False,
+    "tables": [{"score": "composite", "by": ["state"]}],
+}
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,7 @@ Prior = float | Floats
 _STUDENTS_AT_ONCE = 2048
 _MOST_NODES = 2001
 _STENCIL = 6
+_DENSE_ABOVE = 0.06
 _TINY = 1e-300
 
 
@@ -122,7 +123,9 @@ def _in_blocks(items: Items, responses: Responses, score: Callable[..., Scores],
     answered = np.flatnonzero(responses.lengths)
     for block in slices(len(answered), _STUDENTS_AT_ONCE):
         students = answered[block]
-        found[:, students] = score(credit_matrix(items, responses.take(students)), *(prior[students] for prior in each))
+        credits = credit_matrix(items, responses.take(students))
+        credits = credits.toarray() if credits.nnz > _DENSE_ABOVE * np.prod(credits.shape) else credits
+        found[:, students] = score(credits, *(prior[students] for prior in each))
     return found[0], found[1]
 
 

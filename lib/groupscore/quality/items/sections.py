@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Ints
-from groupscore.common.batches import Distinct, Keyed, Sums
+from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.common.batches import Distinct, Sums
 from groupscore.quality.items.sheets import Sheet, distinct_rows
 
 _TOGETHER, _SMALLEST_BLOCK = 0.7, 3
@@ -74,16 +74,15 @@ def form_sums(blocks: Sections, most: int, sheet: Sheet) -> Sums:
 
 def meeting_sums(items: int, sheet: Sheet) -> Sums:
     """How many students met each pair of items."""
-    presented = sheet.presented.astype(np.float32)
-    return {"meetings": Keyed((sheet.items[:, None] * items + sheet.items).ravel(), (presented.T @ presented).ravel())}
+    presented, meetings = sheet.presented.astype(np.float32), np.zeros((items, items))
+    meetings[np.ix_(sheet.items, sheet.items)] = presented.T @ presented
+    return {"meetings": meetings}
 
 
-def inferred_blocks(meetings: Keyed, items: int) -> Sections:
+def inferred_blocks(meetings: Floats) -> Sections:
     """Items are in one block if they nearly always come together. Those that keep no company form a block of strays."""
-    first, second = np.divmod(meetings.keys, items)
-    met = np.bincount(first[first == second], meetings.values[first == second], items)
-    linked = meetings.values >= _TOGETHER * np.maximum(met[first], met[second])
-    first, second, block = first[linked], second[linked], np.arange(items)
+    met, items = np.diag(meetings), len(meetings)
+    (first, second), block = np.nonzero(meetings > _TOGETHER * np.maximum.outer(met, met)), np.arange(items)
     while (block[first] > block[second]).any():
         np.minimum.at(block, first, block[second])
         block = block[block]

@@ -38,7 +38,8 @@ def summed_score_sums(model: ItemModel, sections: Sections, sheet: Sheet) -> Sum
             for subscale in np.unique(subscale_of_column).tolist():
                 own = subscale_of_column == subscale
                 total, count, totals = scores[own].sum(axis=0), int(own.sum()), int(tops[own].sum()) + 1
-                complete = ~np.isnan(total)
+                if not (complete := ~np.isnan(total)).any():
+                    continue
                 weight, total = part.students.weight[complete], total[complete].astype(int)
                 place = scores[own][:, complete].astype(int) + size * (total * count + np.arange(count)[:, None])
                 counts = np.bincount(place.ravel(), np.tile(weight, count), totals * count * size)

@@ -104,6 +104,8 @@ def _caution(found: Covariances, students: int) -> str:
         return "needs two items and two students"
     if found.n.min() == 0:
         return "some items were never answered together"
+    if np.diag(found.n).mean() < students / 2:
+        return "students met few of these items: this is for a test of them all"
     return "some scores are missing, so covariances are pairwise" if found.n.min() < students else ""
 
 

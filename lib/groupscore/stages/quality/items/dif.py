@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,8 @@ from groupscore.stages.quality.items.tabling import Piece, choice_of, result, wi
 from groupscore.stages.quality.items.takers import Takers
 from groupscore.survey.intervals import benjamini_hochberg, two_sided_p
 from groupscore.survey.variance import Replication
+
+log = logging.getLogger(__name__)
 
 FEWEST_STUDENTS = 30
 _MOST_MATCHED_CELLS = 10_000_000
@@ -90,6 +93,11 @@ class Matching:
         sections = takers.matching(per)
         sections = takers.sections("block") if per is None and size(sections) > _MOST_MATCHED_CELLS else sections
         limits.require_within(size(sections), _MOST_MATCHED_CELLS, "cells to match in", "Compare fewer groups.")
+        if comparisons and takers.is_sparse(sections):
+            log.warning(
+                "Students met different parts of the items that they are matched on. If the items were chosen by "
+                "ability, as in an adaptive test, only `dif --method irt` is valid."
+            )
         return cls(sections, takers.options.max_score, comparisons)
 
     def sums(self, sheet: Sheet) -> Sums:

@@ -30,7 +30,15 @@ ID_COLUMN = re.compile(r"(student|person|examinee|candidate|respondent|pupil|cas
 _NO_ITEM = re.compile(
     r"|unnamed: ?\d+|.*[ _.]id|row|index|total([ _.]?score)?|sum|weight|school|form|booklet|sex|gender"
 )
-_RULE_COLUMNS = ("key", "score_map", "response_scores", "omitted_code", "not_reached_code", "multiple_code")
+_RULE_COLUMNS = (
+    "key",
+    "score_map",
+    "response_scores",
+    "omitted_code",
+    "not_reached_code",
+    "multiple_code",
+    "unscorable_codes",
+)
 _USUAL_MISSING_CODE = re.compile(r"9*[6789]|(7|8)\1+")
 
 
@@ -77,6 +85,7 @@ class FileItems:
         rules, max_score = [rule for rule, _ in scored], [top for _, top in scored]
         if guessed:
             _refuse_strangers(table.name, list(records), rules, max_score)
+            log.info("The %d items are: %s.", len(records), listing(records, most=60))
         return cls(list(records), list(records.values()), rules, max_score)
 
 
@@ -171,7 +180,7 @@ def _refuse_strangers(file: str, columns: list[str], rules: list[Rule], max_scor
     usual = float(np.median(max_score))
     for column, rule, top in zip(columns, rules, max_score, strict=True):
         lowest = min((each.conditioning for each in rule.outcomes if each.kind == ANSWERED), default=0)
-        if top > 10 * usual or (usual == 1 and top > 1 and lowest > 0):
+        if top > 10 * usual or (top > usual and lowest >= usual):
             raise InputError(
                 f"{file}, column '{column}' runs from {lowest:g} to {top:g}, unlike the others, so it may be no item. "
                 "Name the items with --columns, as in --columns 'item*'."

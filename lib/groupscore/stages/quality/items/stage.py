@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupscore.common import limits
 from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError, listing
 from groupscore.files.source import folded
@@ -35,6 +36,8 @@ from groupscore.study.settings import Settings
 log = logging.getLogger(__name__)
 
 _MOST_DEFAULT_VARIABLES, _MOST_DEFAULT_LEVELS = 5, 8
+# Time grows with the square of a section's length, and every run would pay for it.
+_MOST_ITEMS = 300
 _SEX = re.compile(r"(d|it)?sex|gender|st004d01t?")
 CURVE = ("theta", "observed", "expected", "share")
 
@@ -74,6 +77,8 @@ class Quality:
         names = self._dif_variables(run.published.ingested.variables)
         takers = StudyTakers(run, Request(contrasts=names, with_errors=bool(names)))
         blocks, forms = checked(takers, None), takers.matching(None)
+        longest = max(map(len, [*blocks.items, *forms.items]))
+        limits.require_within(longest, _MOST_ITEMS, "items in one section", "Use `reliability`, `fit` and `dif`.")
         grid = Grid.of(takers.model(), takers.census["longest"].value)
         comparisons = [
             each

@@ -30,7 +30,7 @@ from groupscore.study.scoring import ANSWERED, Outcome
 from groupscore.survey.variance import Replication
 
 SECTIONS = ("block", "form", "subscale", "pool")
-MOST_GROUPS = 1_000
+_MOST_GROUPS, _MOST_ITEMS_TO_SORT, _SPARSE = 1_000, 2_000, 0.7
 _MOST_FORMS, _MOST_ITEMS_IN_A_SECTION, _STUDENTS_TO_MATCH_ON_A_FORM = 500, 1_000, 150
 
 
@@ -91,13 +91,14 @@ class Takers(ABC):
     @cached_property
     def census(self) -> Sums:
         """The first pass: `students`, each grouping's `cells`, those `left_out`, and who met which items."""
-        blocks = self._given_blocks
+        if not (blocks := self._given_blocks):
+            limits.require_within(len(self.names), _MOST_ITEMS_TO_SORT, "items without a block", "Give each a `block`.")
         meetings = partial(form_sums, blocks, _MOST_FORMS) if blocks else partial(meeting_sums, len(self.names))
         found = self.sheets.sum(partial(_census, meetings, self.subscale_of_item))
         if not found.get("students"):
             raise InputError("No student with a positive weight has a response. Check the items, and `where`.")
         for grouping in range(len(self.groupings)):
-            limits.require_within(len(found["cells"][grouping]), MOST_GROUPS, "groups", "Use fewer variables.")
+            limits.require_within(len(found["cells"][grouping]), _MOST_GROUPS, "groups", "Use fewer variables.")
         return found
 
     def cells(self, grouping: int, least: int = 1) -> list[int]:
@@ -106,7 +107,7 @@ class Takers(ABC):
 
     @cached_property
     def blocks(self) -> Sections:
-        return self._given_blocks or inferred_blocks(self.census["meetings"], len(self.names))
+        return self._given_blocks or inferred_blocks(self.census["meetings"])
 
     @cached_property
     def forms(self) -> Sections | None:
@@ -138,6 +139,10 @@ class Takers(ABC):
         """The sections on whose totals students are matched: by default the forms, if each has enough students."""
         enough = self.forms and self.census["students"] >= _STUDENTS_TO_MATCH_ON_A_FORM * len(self.forms) * groups
         return self.sections(per or ("form" if enough else None))
+
+    def is_sparse(self, sections: Sections) -> bool:
+        """Whether students met only a part of even the shortest section, as in an adaptive test."""
+        return self.census["responses"] < _SPARSE * self.census["students"] * min(map(len, sections.items))
 
     def left_out(self) -> dict[str, int]:
         return {reason: count for reason, count in self.census["left_out"].items() if count}
@@ -214,6 +219,7 @@ def _census(meetings: Callable[[Sheet], Sums], subscale: Ints, batch: tuple[list
         of_subscale = subscale[sheet.items, None] == np.unique(subscale[sheet.items])
         return meetings(sheet) | {
             "students": len(sheet),
+            "responses": int(sheet.presented.sum()),
             "cells": {index: dict(np.transpose(found).tolist()) for index, found in enumerate(cells)},
             "longest": Largest(int((sheet.presented.astype(np.float32) @ of_subscale.astype(np.float32)).max())),
         }
