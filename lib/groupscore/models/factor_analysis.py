@@ -22,32 +22,14 @@ from groupscore.irt.responses import Responses
 from groupscore.models.ascent import field_of
 from groupscore.models.factors import FactorBatch, FactorModel, Layout, Structure
 from groupscore.models.fitting import PARAMETERS, Estimates, Fit, require_converged, search, with_errors
-from groupscore.models.item_tables import answer_blocks, category_sums
+from groupscore.models.answered import Answered, category_sums, starting_values
+from groupscore.models.item_tables import answer_blocks
 from groupscore.models.rotation import quartimin
 from groupscore.models.sandwich import Contrast, Weights, between_clusters
 
 FACTORS = 5
 _LOGISTIC_SCALE = 1.702
 _REGRIDS = 4
-
-
-@dataclass(frozen=True)
-class Answered:
-    """Students who each have a response and a positive weight."""
-
-    responses: Responses
-    weights: Weights
-
-    @classmethod
-    def of(cls, scores: Floats, items: Items, weights: Weights | None = None) -> Answered:
-        """From scores (student, item) with NaN for no response."""
-        responses = Responses.from_matrix(np.asarray(scores, float), items.categories)
-        return cls.among(responses, weights or Weights(np.ones(len(responses))))
-
-    @classmethod
-    def among(cls, responses: Responses, weights: Weights) -> Answered:
-        counted = np.flatnonzero((responses.lengths > 0) & (weights.weight > 0))
-        return cls(responses.take(counted), weights.take(counted))
 
 
 @dataclass(frozen=True)
@@ -60,8 +42,7 @@ class FactorFit:
     at_bound: Bools
 
     def of_kind(self, kind: str) -> Estimates:
-        chosen = np.array([term[0] == kind for term in self.terms])
-        return Estimates(self.estimates.values[chosen], self.estimates.deviations[chosen])
+        return self.estimates.take(np.array([term[0] == kind for term in self.terms]))
 
 
 def fit_factors(
@@ -100,21 +81,6 @@ def fit_factors(
     fit = with_errors(model, batches, require_converged(summit, "the factor model", remedy), contrast)
     fit = _forgiving_collapse(model, fit)
     return _reported(model, fit.require_identified("the factor model", remedy) if strict else fit, exploratory)
-
-
-def starting_values(items: Items, sums: Sums) -> Items:
-    """From `category_sums`, with the guessing of `items` kept."""
-    if not sums:
-        raise InputError("No student with a positive weight answered any of these items.")
-    if (unused := items.has_category & (sums["counted"] == 0)).any():
-        cases = listing(f"{score} on {items.names[item]}" for item, score in np.argwhere(unused))
-        raise InputError(
-            f"No student has a score of {cases}, so the parameters cannot be estimated. Leave such items out, or "
-            "recode their scores to run from 0 without a gap."
-        )
-    counts = sums["weighted"] * (sums["counted"].sum() / sums["weighted"].sum())
-    started = starting_items(items, counts, np.zeros(len(items), bool), items.guessing / 0.8)
-    return started.with_values(np.column_stack([started.values[:, :-1], items.values[:, -1]]))
 
 
 def _blocked(items: Items, testlet: Ints, students: Answered) -> FactorBatch:

@@ -28,6 +28,7 @@ from groupscore.models.item_tables import (
     even_nodes,
     intercept_parameters,
     merged,
+    normal_log_masses,
     peak_information,
     single,
 )
@@ -249,8 +250,8 @@ class FactorModel:
         tables = {
             t: Tables.of([curve(i) for i in np.flatnonzero(testlet == t)], self.items) for t in np.unique(testlet)
         }
-        masses = [_log_masses(line[:, None]) for line in self.grid.testlets]
-        return FactorLikelihood(tables, _log_masses(nodes), masses, len(point))
+        masses = [normal_log_masses(line) for line in self.grid.testlets]
+        return FactorLikelihood(tables, normal_log_masses(nodes), masses, len(point))
 
     @cached_property
     def _covariance_columns(self) -> Ints:
@@ -259,11 +260,6 @@ class FactorModel:
 
 def _picked(point: Floats, places: Ints, held: Floats | float) -> Floats:
     return np.where(places >= 0, point[places], held)
-
-
-def _log_masses(nodes: Floats) -> Floats:
-    log_density = -0.5 * (nodes**2).sum(axis=1)
-    return log_density - np.log(np.exp(log_density).sum())
 
 
 @dataclass(frozen=True)

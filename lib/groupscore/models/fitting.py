@@ -7,14 +7,14 @@ observed information, and are sandwich errors unless the sample is simple and ra
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from groupscore.common import limits
-from groupscore.common.arrays import Bools, Floats, slices
+from groupscore.common.arrays import Bools, Floats, Ints, slices
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import ConvergenceError, InputError, listing
 from groupscore.models import sandwich
@@ -66,6 +66,9 @@ class Estimates:
     def se(self) -> Floats:
         return np.sqrt((self.deviations**2).sum(axis=1))
 
+    def take(self, chosen: Sequence[int] | Ints | Bools) -> Estimates:
+        return Estimates(self.values[chosen], self.deviations[chosen])
+
     def derive(self, function: Callable[[Floats], Floats]) -> Estimates:
         """The delta method."""
         at, nudges = self.values, _NUDGE * np.eye(len(self.values))
@@ -84,6 +87,7 @@ class Fit:
     weight_factor: float
     passes: int
     inverse: Floats
+    outer_products: Floats
     at_bound: Bools
     unidentified: Bools
 
@@ -110,6 +114,10 @@ class Fit:
         if self.unidentified.any():
             return f"the likelihood is flat in these, alone or together: {listing(names[self.unidentified], 6)}"
         return ""
+
+    def among(self, chosen: Bools) -> Fit:
+        """The fit with the faults of other parameters forgiven."""
+        return replace(self, at_bound=self.at_bound & chosen, unidentified=self.unidentified & chosen)
 
     def require_identified(self, what: str, remedy: str) -> Fit:
         if self.fault:
@@ -162,7 +170,7 @@ def with_errors(model: Model, batches: Batches[Any], summit: Summit, contrast: C
     factor, stride = sums["students"] / sums["weight"], field_of(parameters, "stride")
     free = (point > field_of(parameters, "lower")) & (point < field_of(parameters, "upper"))
     # Scores that are linearly dependent show a ridge exactly, where a Hessian a little off the top would not.
-    inverse, dependent = _inverted(factor * sums["outer"], free)
+    dependent = inverted(factor * sums["outer"], free)[1]
     if "observed" in sums:
         information = factor * sums["observed"]
     else:
@@ -170,7 +178,7 @@ def with_errors(model: Model, batches: Batches[Any], summit: Summit, contrast: C
         small = sums["students"] * free.sum() <= DIFFERENCED
         focus = free & (small | field_of(parameters, "focus"))
         information = _made_exact(factor * sums["outer"], products, free & ~dependent, focus & ~dependent)
-    inverse, flat = _inverted(information, free)
+    inverse, flat = inverted(information, free)
     vague = np.diag(inverse) > (_VAGUE_STRIDES * stride) ** 2
     if sandwich.is_simple(sums):
         values, vectors = np.linalg.eigh(inverse)
@@ -185,9 +193,36 @@ def with_errors(model: Model, batches: Batches[Any], summit: Summit, contrast: C
         factor,
         summit.passes,
         inverse,
+        factor * sums["outer"],
         ~free,
         dependent | flat | vague,
     )
+
+
+def efficient_scores(model: Model, batches: Batches[Any], point: Floats, tested: Ints, contrast: Contrast) -> Estimates:
+    """For a score test: the gradient by the `tested` parameters, less what the others, at their maximum, explain."""
+    sums = batches.sum(partial(_final_sums, model.at(point)))
+    information, others = sums.get("observed", sums["outer"]), ~np.isin(np.arange(len(point)), tested)
+    rest = np.eye(len(point))[tested] - information[tested] @ inverted(information / sums["weight"], others)[0] / sums["weight"]
+    return Estimates(rest @ sums["gradient"], rest @ sandwich.deviations(sums, contrast))
+
+
+def total_deviations(
+    model: Model, batches: Batches[Any], fit: Fit, terms: Callable[[Any], Floats], gradient: Floats, contrast: Contrast
+) -> Floats:
+    """Of weighted totals of `terms` (student, total), which vary with the sample and with the fitted parameters.
+
+    `gradient` (total, parameter) is the totals' derivative.
+    """
+    through_fit = fit.weight_factor * fit.inverse @ gradient.T
+    return sandwich.deviations(batches.sum(partial(_influence_sums, model.at(fit.point), terms, through_fit)), contrast)
+
+
+def _influence_sums(likelihood: Likelihood, terms: Callable[[Any], Floats], through_fit: Floats, batch: Any) -> Sums:
+    influence, count = terms(batch), through_fit.shape[1]
+    for each in likelihood(batch, True).scores:
+        influence[each.students] += each.values @ through_fit[each.columns]
+    return sandwich.variation_sums(batch.weights, [Scores(slice(None), np.arange(count), influence)], count)
 
 
 def _height_sums(likelihood: Likelihood, with_scores: bool, batch: Any) -> Sums:
@@ -236,7 +271,7 @@ def _made_exact(outer: Floats, products: Callable[[Floats], Floats], free: Bools
     whole = 2 * focus.sum() >= free.sum()
     information, directions, found = outer, np.zeros((len(free), 0)), np.zeros((len(free), 0))
     for _ in range(1 if whole else 2):
-        more = np.eye(len(free))[:, free] if whole else _inverted(information, free)[0][:, focus]
+        more = np.eye(len(free))[:, free] if whole else inverted(information, free)[0][:, focus]
         more = more - directions @ (directions.T @ more)
         more[free] = np.linalg.qr(more[free])[0]
         directions, found = np.hstack([directions, more]), np.hstack([found, products(more)])
@@ -246,7 +281,7 @@ def _made_exact(outer: Floats, products: Callable[[Floats], Floats], free: Bools
     return information
 
 
-def _inverted(information: Floats, free: Bools) -> tuple[Floats, Bools]:
+def inverted(information: Floats, free: Bools) -> tuple[Floats, Bools]:
     """A generalised inverse for the free parameters, and those that take part in a flat direction."""
     block = information[np.ix_(free, free)]
     units = np.sqrt(np.abs(np.diag(block)) + 1e-12)

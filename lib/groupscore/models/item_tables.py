@@ -89,13 +89,6 @@ def answer_blocks(responses: Responses, items: int, categories: int) -> Iterator
         start += len(students)
 
 
-def category_sums(responses: Responses, weight: Floats, items: Items) -> Sums:
-    """The weight, and the number, of students in each category of each item."""
-    shape = (len(items), items.categories)
-    credits = {"weighted": responses.credit * weight[responses.student], "counted": responses.credit}
-    return {name: np.bincount(responses.outcome, each, np.prod(shape)).reshape(shape) for name, each in credits.items()}
-
-
 @dataclass(frozen=True)
 class Tables:
     """Curves on the same nodes. `row` finds an outcome in `log_p`. `gradient` has a row for each outcome and column."""
@@ -158,6 +151,12 @@ def even_nodes(precision: float, reach: float = 5.5) -> Floats:
     """Equally spaced nodes for a standard normal variable whose posterior has at most this precision."""
     spacing = min(1.45 / np.sqrt(precision), 1.1)
     return spacing * np.arange(-(half := int(reach / spacing + 0.5)), half + 1)
+
+
+def normal_log_masses(nodes: Floats) -> Floats:
+    """Of equally spaced nodes, on a line or with axes (node, dimension)."""
+    log_density = -0.5 * (nodes.reshape(len(nodes), -1) ** 2).sum(axis=1)
+    return log_density - np.log(np.exp(log_density).sum())
 
 
 def peak_information(items: Items) -> Floats:

@@ -1,0 +1,276 @@
+"""Fits a latent regression whose residual need not be normal, or whose covariates are incomplete.
+
+fitted = fit_distribution(Held([Sampled(Answered.of(scores, items), x)]), items, "mixture")
+fitted.estimates(), fitted.percentiles([10, 50, 90]), fitted.normality()
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from groupscore.common.arrays import Bools, Floats, Ints, run_starts
+from groupscore.common.batches import Batches, Sums
+from groupscore.common.errors import ConvergenceError, InputError
+from groupscore.irt.items import Items
+from groupscore.models import fitting
+from groupscore.models.answered import Answered
+from groupscore.models.fitting import Estimates, Fit
+from groupscore.models.incomplete import Completed, CovariateModel, Support
+from groupscore.models.item_tables import even_nodes
+from groupscore.models.likelihood_splines import Splines
+from groupscore.models.sandwich import Contrast, between_clusters
+from groupscore.models.shaped_regression import Piece, RegressionBatch, ShapedRegression, by_parameter
+from groupscore.models.shapes import Mixture, Points, Shape, Skewed
+from groupscore.models.whitening import Design, Whitening, root_of
+
+MOST_POINTS = 12
+_ROWS_A_PIECE = 768
+_ROUGHLY = 0.05
+_NUDGE = 1e-6
+_REMEDIES = {
+    "normal": "Use fewer terms, or more students or items.",
+    "skewed": "Use the normal distribution or a mixture.",
+    "mixture": "Use fewer components, or the skewed or the normal distribution.",
+    "points": "Use fewer components, or leave their number to the data.",
+}
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """Students and their designs (row, column). `spread` and `z` begin with an intercept, and default to it alone.
+
+    A row is a student unless there are `rows` that complete the covariates; `z` then has the students' complete ones.
+    `groups` (student, group) marks those whose percentiles are wanted besides everyone's.
+    """
+
+    students: Answered
+    x: Floats
+    spread: Floats | None = None
+    groups: Bools | None = None
+    rows: Completed | None = None
+    z: Floats | None = None
+
+    @property
+    def student(self) -> Ints:
+        return np.arange(len(self.x)) if self.rows is None else self.rows.student
+
+    @property
+    def designs(self) -> dict[str, Floats]:
+        return {
+            "x": self.x,
+            "spread": np.ones((len(self.x), 1)) if self.spread is None else self.spread,
+            "z": np.ones((len(self.students.responses), 1)) if self.z is None else self.z,
+        }
+
+
+@dataclass(frozen=True)
+class DistributionFit:
+    """The fit is on (theta - `origin`) / `unit`. What the methods give is on theta."""
+
+    model: ShapedRegression
+    fit: Fit
+    normal_point: Floats
+    origin: Floats
+    unit: float
+    centre: float
+    batches: Batches[RegressionBatch]
+    contrast: Contrast
+
+    def estimates(self) -> dict[tuple[str, str], Estimates]:
+        """By kind and name: coefficients, the residual variance and its ratios, and what describes the shape."""
+        derived = self.fit.estimates.derive(lambda point: np.array(list(self._quantities(point).values())))
+        return {key: derived.take([place]) for place, key in enumerate(self._quantities(self.fit.point))}
+
+    def _quantities(self, point: Floats) -> dict[tuple[str, str], float]:
+        model = self.model
+        slopes, spreads, shape, _ = model.split(point)
+        slopes = model.x.coefficients(self.unit * slopes + self.origin)
+        variances = np.exp(2 * model.spread.coefficients(spreads))
+        sd = self.unit * np.sqrt(variances[0])
+        found = {("coefficient", name): value for name, value in zip(model.x.names, slopes, strict=True)}
+        found |= {(name, ""): value for name, value in model.shape.moments(shape).items()}
+        for kind, values in model.shape.components(shape).items():
+            scaled = values * (1 if kind == "share" else sd)
+            found |= {(f"component_{kind}", str(place)): value for place, value in enumerate(scaled, 1)}
+        found["residual_variance", ""] = sd**2
+        ratios = zip(model.spread.names[1:], variances[1:], strict=True)
+        return found | {("variance_ratio", name): value for name, value in ratios}
+
+    def normality(self) -> Estimates:
+        """The scores for skew and tail weight at the normal fit. Both are zero, within error, if ability is normal."""
+        model = replace(self.model, shape=Skewed(self.model.shape.standard))
+        place = len(model.x.names) + len(model.spread.names)
+        point = np.insert(self.normal_point, place, [0, 0])
+        return fitting.efficient_scores(model, self.batches, point, np.array([place, place + 1]), self.contrast)
+
+    def percentiles(self, percents: Sequence[float]) -> Estimates:
+        """Of the students' mixed distribution, everyone's first and then each group's; NaN for an empty group."""
+        if self.model.covariates:
+            raise InputError("Percentiles need complete covariates. Ask for them with a formula that has no others.")
+        shares, point = np.array(percents) / 100, self.fit.point
+        slopes, spreads, *_ = self.model.split(point)
+        width = np.sqrt(slopes[1:] @ slopes[1:] + np.exp(2 * spreads[0] + 2 * spreads[1:] @ spreads[1:]))
+        trials = slopes[0] + width * 2 * np.sinh(np.linspace(-2.4, 2.4, 49))
+        sums = self.batches.sum(partial(_cdf_sums, self.model, point, trials))
+        weight = np.where(sums["weight"] > 0, sums["weight"], np.nan)
+        probits = ndtri(np.clip(sums["below"] / weight[:, None], 1e-12, 1 - 1e-12))
+        cuts = np.array([np.interp(ndtri(shares), np.nan_to_num(each), trials) for each in probits])
+        for _ in range(20):
+            sums = self.batches.sum(partial(_cut_sums, self.model, point, cuts, shares))
+            density = np.where(sums["density"] > 0, sums["density"], np.nan)
+            step = np.clip(sums["excess"] / density, -0.1 * width, 0.1 * width)
+            cuts = cuts - np.nan_to_num(step)
+            if not (unsettled := np.abs(step) > 1e-4).any():
+                break
+        excess = partial(_excess, self.model, point, cuts, shares)
+        gradient = sums["gradient"].reshape(cuts.size, -1)
+        deviations = fitting.total_deviations(self.model, self.batches, self.fit, excess, gradient, self.contrast)
+        values = np.where(np.isnan(density) | unsettled, np.nan, self.centre + self.unit * cuts)
+        return Estimates(values.ravel(), -self.unit * deviations / density.reshape(-1, 1))
+
+
+def fit_distribution(
+    sampled: Batches[Sampled],
+    items: Items,
+    shape: str = "normal",
+    components: int | None = None,
+    designs: Mapping[str, Design] | None = None,
+    supports: Sequence[Support] = (),
+    contrast: Contrast = between_clusters,
+) -> DistributionFit:
+    """`shape` is normal, skewed, mixture or points. `designs` describe x, spread and z; x must span a constant."""
+    sampled = sampled.expand(lambda each: [each] * bool(len(each.x))).keep()
+    centre, unit = items.metric
+    splines = Splines.of_items(items.standardised(centre, unit))
+    sums = sampled.sum(_outline)
+    if not sums:
+        raise InputError("No student with a positive weight answered any of these items.")
+    designs = designs or {}
+    whitening = {name: Whitening.of(roots, sums["weight"], designs.get(name, Design())) for name, roots in sums["roots"].items()}
+    constant = sums["total"] @ whitening["x"].matrix / sums["weight"]
+    if abs(constant @ constant - 1) > 1e-6:
+        raise InputError("This model needs an intercept. Leave `0 +` or `- 1` out of the formula.")
+    batches = sampled.map(partial(_prepared, splines, whitening)).keep()
+    sharpness = batches.sum(_sharpness)["sharpness"] / sums["weight"]
+    covariates = CovariateModel(supports, whitening["z"].names) if supports else None
+    model = ShapedRegression(whitening["x"], whitening["spread"], Shape(even_nodes(1 + sharpness)), covariates)
+    rough = fitting.search(model, batches, tolerance=_ROUGHLY).point
+    spreads = model.split(rough)[1]
+    widest = np.exp(spreads[0] + 2 * np.linalg.norm(spreads[1:])) * (1.1 if shape == "normal" else 1.3)
+    model = replace(model, shape=Shape(even_nodes(1 + sharpness * widest**2)))
+    normal = fitting.require_converged(fitting.search(model, batches, rough), "the regression", _REMEDIES["normal"]).point
+    standard = model.shape.standard
+    refit = partial(_refitted, model, batches, normal, contrast, shape)
+    if shape == "points" and components is None:
+        model, fit = _enough_points(refit, standard)
+    else:
+        shapes = {"normal": Shape, "skewed": Skewed}
+        counted = {"mixture": Mixture, "points": Points}
+        model, fit = refit(shapes[shape](standard) if shape in shapes else counted[shape](standard, components or 2))
+    return DistributionFit(model, fit, normal, centre * constant, unit, centre, batches, contrast)
+
+
+def _refitted(
+    normal: ShapedRegression, batches: Batches[RegressionBatch], point: Floats, contrast: Contrast, name: str, shape: Shape
+) -> tuple[ShapedRegression, Fit]:
+    """From the normal fit, trying each of the shape's starts."""
+    model, place = replace(normal, shape=shape), len(normal.x.names) + len(normal.spread.names)
+    starts = [np.insert(point, place, each) for each in shape.starts()]
+    if len(starts) > 1:
+        tried = [fitting.search(model, batches, each, _ROUGHLY, 25) for each in starts]
+        starts = [max(tried, key=lambda each: each.height.objective).point]
+    what, remedy = f"the {name} distribution" if shape.parameters else "the regression", _REMEDIES[name]
+    summit = fitting.require_converged(fitting.search(model, batches, starts[0]), what, remedy)
+    fit = fitting.with_errors(model, batches, summit, contrast)
+    # An empty cell of the covariates sends their own parameters off, which harms no coefficient.
+    fit.among(np.arange(len(fit.point)) < place + len(shape.parameters)).require_identified(what, remedy)
+    return model, fit
+
+
+def _enough_points(refit: partial[tuple[ShapedRegression, Fit]], standard: Floats) -> tuple[ShapedRegression, Fit]:
+    """Points are added for as long as the data identify them and AIC falls."""
+    best = refit(Points(standard, 2))
+    for count in range(3, MOST_POINTS + 1):
+        try:
+            found = refit(Points(standard, count))
+        except ConvergenceError:
+            break
+        if found[1].criteria["aic"] >= best[1].criteria["aic"]:
+            break
+        best = found
+    return best
+
+
+def _outline(sampled: Sampled) -> Sums:
+    weight, student = sampled.students.weights.weight, sampled.student
+    of_row = (weight / np.bincount(student))[student]
+    roots = {name: root_of(each, weight if name == "z" else of_row) for name, each in sampled.designs.items()}
+    return {"roots": roots, "weight": weight.sum(), "total": of_row @ sampled.x}
+
+
+def _prepared(splines: Splines, whitening: Mapping[str, Whitening], sampled: Sampled) -> RegressionBatch:
+    student, responses, rows = sampled.student, sampled.students.responses, sampled.rows
+    x, spread, z = (each @ whitening[name].matrix for name, each in sampled.designs.items())
+    starts = np.r_[run_starts(student), len(student)]
+    cuts, pieces = np.r_[run_starts(starts[:-1] // _ROWS_A_PIECE), len(responses)], []
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        students, own = slice(first, last), slice(starts[first], starts[last])
+        cell, given = (rows.cell[own], z[students]) if rows else (None, None)
+        curves = splines.of_students(responses.slice(students))
+        pieces.append(Piece(students, curves, student[own] - first, x[own], spread[own], cell, given))
+    everyone = np.ones((len(responses), 1), bool)
+    groups = everyone if sampled.groups is None else np.hstack([everyone, sampled.groups])
+    return RegressionBatch(sampled.students.weights, pieces, groups)
+
+
+def _sharpness(batch: RegressionBatch) -> Sums:
+    return {"sharpness": batch.weights.weight @ np.concatenate([each.splines.sharpness for each in batch.pieces])}
+
+
+def _residuals(model: ShapedRegression, point: Floats, piece: Piece, cuts: Floats) -> tuple[Floats, Floats]:
+    """The cuts in each student's own SDs from their mean, with axes (student, cut), and those SDs."""
+    slopes, spreads, *_ = model.split(point)
+    sd = np.exp(piece.spread @ spreads)[:, None]
+    return (cuts - (piece.x @ slopes)[:, None]) / sd, sd
+
+
+def _cdf_sums(model: ShapedRegression, point: Floats, trials: Floats, batch: RegressionBatch) -> Sums:
+    weights, shape = batch.groups.T * batch.weights.weight, model.split(point)[2]
+    below = [
+        weights[:, piece.students] @ model.shape.cdf(shape, _residuals(model, point, piece, trials)[0])
+        for piece in batch.pieces
+    ]
+    return {"below": np.sum(below, axis=0), "weight": weights.sum(axis=1)}
+
+
+def _members(batch: RegressionBatch) -> list[tuple[Ints, Piece]]:
+    """Each group's students, and their designs."""
+    x, spread = (np.vstack([getattr(each, name) for each in batch.pieces]) for name in ("x", "spread"))
+    return [(own, replace(batch.pieces[0], x=x[own], spread=spread[own])) for own in map(np.flatnonzero, batch.groups.T)]
+
+
+def _cut_sums(model: ShapedRegression, point: Floats, cuts: Floats, shares: Floats, batch: RegressionBatch) -> Sums:
+    """For each group and cut: the weight below it less its share, and the derivatives of that by cut and parameters."""
+    shape, cdf = model.split(point)[2], model.shape.cdf
+    excess, density, gradient = np.zeros(cuts.shape), np.zeros(cuts.shape), np.zeros((*cuts.shape, len(point)))
+    for group, (own, piece) in enumerate(_members(batch)):
+        weight, (residual, sd) = batch.weights.weight[own], _residuals(model, point, piece, cuts[group])
+        below = cdf(shape, residual)
+        slope = (cdf(shape, residual + _NUDGE) - below) / _NUDGE
+        by_shape = [(cdf(shape + _NUDGE * each, residual) - below) / _NUDGE for each in np.eye(len(shape))]
+        by_index = np.array([-slope / sd, -slope * residual, *by_shape]).T
+        excess[group], density[group] = weight @ (below - shares), weight @ (slope / sd)
+        gradient[group] = [weight @ by_parameter(piece, each) for each in by_index]
+    return {"excess": excess, "density": density, "gradient": gradient}
+
+
+def _excess(model: ShapedRegression, point: Floats, cuts: Floats, shares: Floats, batch: RegressionBatch) -> Floats:
+    excess = np.zeros((len(batch.groups), *cuts.shape))
+    for group, (own, piece) in enumerate(_members(batch)):
+        excess[own, group] = model.shape.cdf(model.split(point)[2], _residuals(model, point, piece, cuts[group])[0]) - shares
+    return excess.reshape(len(excess), -1)

@@ -1,0 +1,269 @@
+"""Fits and compares the models of guessing, and says whether the data identify each 3PL item's guessing parameter.
+
+study = Guessing.of(Held([Seated(Answered.of(scores, items), x, membership)]), items)
+study.fit("engagement").estimates(), study.fit("3PL").fit.criteria, study.fit("3PL").diagnosis()
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtr
+
+from groupscore.common import limits
+from groupscore.common.arrays import Floats, Ints, run_starts
+from groupscore.common.batches import Batches, Largest, Sums
+from groupscore.common.errors import InputError
+from groupscore.irt.items import Items
+from groupscore.models import fitting
+from groupscore.models.answered import Answered, category_sums, starting_values
+from groupscore.models.ascent import Summit, field_of
+from groupscore.models.engagement import EngagementBatch, EngagementLikelihood, EngagementModel, Lines
+from groupscore.models.fitting import Estimates, Fit
+from groupscore.models.item_tables import answer_blocks, even_nodes, normal_log_masses, peak_information
+from groupscore.models.sandwich import Contrast, between_clusters
+from groupscore.models.whitening import Design, Whitening, root_of
+
+SCHOOL_NODES = 121
+WIDEST_INTERVAL = 0.25
+"""A guessing parameter whose 95% interval is wider cannot be told from both no guessing and chance on four options."""
+_NEAR_FLOOR = 0.1
+_STARTS_FROM = {"4PL": "3PL", "quadratic": "2PL", "cubic": "quadratic"}
+_FREE_SLOPES = {"Rasch": "2PL", "3PL": "2PL", "PCM": "GPCM"}
+
+
+@dataclass(frozen=True)
+class Seated:
+    """Students, their designs (student, column), which begin with an intercept, and their `school`.
+
+    School effects need each school's students to be neighbours in one batch.
+    """
+
+    students: Answered
+    x: Floats | None = None
+    membership: Floats | None = None
+    school: Ints | None = None
+
+    @property
+    def designs(self) -> dict[str, Floats]:
+        given = {"x": self.x, "membership": self.membership}
+        return {name: np.ones((len(self.students.responses), 1)) if each is None else each for name, each in given.items()}
+
+
+@dataclass(frozen=True)
+class Guessing:
+    """Students made ready for every model. `exposure` is the share of them who answered each item."""
+
+    batches: Batches[EngagementBatch]
+    template: EngagementModel
+    with_floor: Items
+    exposure: Floats
+    students: int
+    largest_school: int
+    contrast: Contrast
+    _summits: dict[str, tuple[EngagementModel, Summit]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        seated: Batches[Seated],
+        items: Items,
+        school_effects: bool = False,
+        designs: Mapping[str, Design] | None = None,
+        contrast: Contrast = between_clusters,
+    ) -> Guessing:
+        """Every item is estimated afresh. The 3PL items can be guessed; if there are none, all with two scores can."""
+        seated = seated.expand(lambda each: [each] * bool(len(each.students.responses))).keep()
+        guessable = items.guesses if items.guesses.any() else items.max_score == 1
+        sums = seated.sum(partial(_outline, items, school_effects))
+        plain = replace(items, models=np.array([_FREE_SLOPES.get(each, each) for each in items.models]))
+        floored = replace(plain, models=np.where(guessable, "3PL", plain.models), values=np.full(items.values.shape, -1.5))
+        started, floored = starting_values(plain, sums), replace(starting_values(floored, sums), models=plain.models)
+        if school_effects and sums["largest"].value < 2:
+            raise InputError("School effects need schools of more than one student. Check design.school.")
+        x, membership = (
+            Whitening.of(roots, sums["weight"], (designs or {}).get(name, Design())) for name, roots in sums["roots"].items()
+        )
+        batches = seated.map(partial(_prepared, items, x, membership, school_effects)).keep()
+        template = EngagementModel(started, guessable, "2PL", x, membership, school_effects)
+        exposure = sums["counted"].sum(axis=1) / sums["students"]
+        return cls(batches, template, floored, exposure, sums["students"], sums["largest"].value, contrast)
+
+    def search(self, curves: str, tolerance: float = 0.01) -> tuple[EngagementModel, Summit]:
+        """The maximum, near enough for comparing likelihoods. A model starts from the one that it extends."""
+        if curves not in self._summits:
+            items = self.with_floor if curves in ("3PL", "4PL") else self.template.items
+            model = replace(self.template, curves=curves, items=items)
+            known = {}
+            if curves in _STARTS_FROM:
+                simpler, summit = self.search(_STARTS_FROM[curves])
+                known = dict(zip(field_of(simpler.parameters, "name"), summit.point, strict=True))
+            point = np.array([known.get(each.name, each.start) for each in model.parameters])
+            if not known:
+                point = fitting.search(self._lined(model, point), self.batches, point, len(point) / 2).point
+            model = self._lined(model, point)
+            self._summits[curves] = model, fitting.search(model, self.batches, point, tolerance)
+        return self._summits[curves]
+
+    def fit(self, curves: str) -> GuessingFit:
+        """With errors. The caller decides what to make of `fit.fault`."""
+        model, summit = self.search(curves, 0.5)
+        model = self._lined(model, summit.point)
+        remedy = "Use fewer terms or a simpler model, or leave that item out."
+        summit = fitting.require_converged(fitting.search(model, self.batches, summit.point), f"the {curves} model", remedy)
+        return GuessingFit(self, model, fitting.with_errors(model, self.batches, summit, self.contrast))
+
+    def _lined(self, model: EngagementModel, point: Floats) -> EngagementModel:
+        """With nodes as fine and as wide as this point needs, and some room to move."""
+        slopes = np.array([point[model.places("slopes", item)[0]] for item in range(len(model.items))])
+        information = 1.2 * (self.exposure * peak_information(model.items)) @ np.minimum(slopes**2, 25)
+        variances = {kind: point[model.places(kind)] for kind in ("ability", "guessing")}
+        farthest = self.batches.sum(partial(_farthest_mean, point[model.places("x")]))["mean"].value
+        reach = max(5.6 * np.sqrt(1 + variances["ability"].sum()), min(farthest, 20) + 4.5)
+        # The most that one student can tell about the school's effect.
+        telling = {"ability": information / (1 + information), "guessing": 0.15}
+        lines = [
+            even_nodes(1 + self.largest_school * telling[kind] * (1.2 * own[0] + 0.02), 5.0) if len(own) else np.zeros(1)
+            for kind, own in variances.items()
+        ]
+        remedy = "Its schools are too large for it: leave the school effects out."
+        limits.require_within(max(map(len, lines)), SCHOOL_NODES, "nodes for a school effect", remedy)
+        theta = even_nodes(max(1 + information, 2.5 * (model.curves in ("quadratic", "cubic")) * information, 8), reach)
+        return replace(model, lines=Lines(theta, *lines))
+
+
+@dataclass(frozen=True)
+class GuessingFit:
+    """Ability is reported with mean 0 and SD 1 over all the students, as though all were engaged."""
+
+    study: Guessing
+    model: EngagementModel
+    fit: Fit
+
+    def estimates(self) -> dict[tuple[str, str], Estimates]:
+        """By kind and name: the coefficients of ability and of guessing, what the guessers are like, and variances."""
+        derived = self.fit.estimates.derive(lambda point: np.array(list(self._quantities(point).values())))
+        found = {key: derived.take([place]) for place, key in enumerate(self._quantities(self.fit.point))}
+        variances = {key: found.pop(key) for key in list(found) if key[0].endswith("variance")}
+        return found | ({("guessing_share", ""): self._share()} if self.model.has_class else {}) | variances
+
+    def at_bound(self) -> set[tuple[str, str]]:
+        named = {"ability": "school_variance", "guessing": "guessing_school_variance"}
+        return {(name, "") for kind, name in named.items() if self.fit.at_bound[self.model.places(kind)].any()}
+
+    def _sd(self, point: Floats) -> float:
+        return np.sqrt(1 + (point[self.model.places("x")] ** 2).sum() + point[self.model.places("ability")].sum())
+
+    def _quantities(self, point: Floats) -> dict[tuple[str, str], float]:
+        model, sd = self.model, self._sd(point)
+        slopes = model.x.coefficients(np.r_[0, point[model.places("x")]]) / sd
+        found = {("coefficient", name): value for name, value in zip(model.x.names, slopes, strict=True)}
+        if model.has_class:
+            odds = model.membership.coefficients(point[model.places("membership")])
+            found |= {("guessing", name): value for name, value in zip(model.membership.names, odds, strict=True)}
+            places = [model.places("chances", item)[0] for item in np.flatnonzero(model.guessable)]
+            if places:
+                found["guessing_success", ""] = np.mean(1 / (1 + np.exp(-point[places])))
+        found |= {("guessing_school_variance", ""): each for each in point[model.places("guessing")]}
+        found |= {("school_variance", ""): each / sd**2 for each in point[model.places("ability")]}
+        return found | {("residual_variance", ""): 1 / sd**2}
+
+    def _share(self) -> Estimates:
+        study, model, fit = self.study, self.model, self.fit
+        likelihood = model.at(fit.point)
+        sums = study.batches.sum(partial(_share_sums, likelihood))
+        share, gradient = sums["guessing"] / sums["weight"], np.zeros((1, len(fit.point)))
+        gradient[0, model.places("membership")] = sums["membership"]
+        gradient[0, model.places("guessing")] = sums["school"] / (2 * np.sqrt(fit.point[model.places("guessing")]))
+        excess = partial(_excess_guessing, likelihood, share)
+        deviations = fitting.total_deviations(model, study.batches, fit, excess, gradient, study.contrast)
+        return Estimates(np.array([share]), deviations / sums["weight"])
+
+    def diagnosis(self) -> dict[str, Floats]:
+        """Columns for each guessable item of a 3PL fit, whose slope and b are on the reported scale.
+
+        `floor_share` is the share of the students so far below the item that they show its asymptote, and
+        `correlation` is that of the errors of c and b. Both explain a parameter that is not `identified`.
+        """
+        model, fit, chosen = self.model, self.fit, np.flatnonzero(self.model.guessable)
+        slope, intercept, guessing = (
+            np.array([model.places(kind, item)[0] for item in chosen]) for kind in ("slopes", "intercepts", "asymptotes")
+        )
+        point, sd = fit.point, self._sd(fit.point)
+        # An estimate of 0 has no error as fitted, but the data may still allow a far larger one.
+        freed = (~fit.at_bound | np.isin(np.arange(len(point)), guessing)) & ~fit.runaway
+        inverse, flat = fitting.inverted(fit.outer_products, freed)
+        b, se = -point[intercept] / point[slope], np.where(fit.at_bound, np.nan, fit.estimates.se)[guessing]
+        of_b = -(inverse[intercept] + b[:, None] * inverse[slope]) / point[slope, None]
+        rows = np.arange(len(chosen))
+        b_variance = -(of_b[rows, intercept] + b * of_b[rows, slope]) / point[slope]
+        width = 2 * 1.96 * np.fmax(se, np.sqrt(inverse[guessing, guessing]))
+        faulty = fit.runaway | fit.unidentified | flat
+        faulty = faulty[slope] | faulty[intercept] | faulty[guessing]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            correlation = of_b[rows, guessing] / np.sqrt(b_variance * inverse[guessing, guessing])
+        knee = (np.log(_NEAR_FLOOR / (1 - _NEAR_FLOOR)) - point[intercept]) / np.abs(point[slope])
+        return {
+            "item": model.items.names[chosen],
+            "slope": point[slope] * sd,
+            "b": b / sd,
+            "c": np.where(fit.at_bound[guessing] & ~fit.runaway[guessing], 0, point[guessing]),
+            "se": np.where(faulty, np.nan, se),
+            "interval_width": np.where(faulty, np.nan, width),
+            "correlation": np.where(faulty, np.nan, correlation),
+            "floor_share": ndtr(knee / sd),
+            "identified": ~faulty & (width < WIDEST_INTERVAL),
+        }
+
+
+def _school_starts(seated: Seated, school_effects: bool) -> Ints:
+    if not school_effects or seated.school is None:
+        return np.arange(len(seated.students.responses))
+    starts = run_starts(seated.school)
+    if len(starts) > len(np.unique(seated.school)):
+        raise InputError("School effects need each school's students to be neighbours. Sort the students by school.")
+    return starts
+
+
+def _outline(items: Items, school_effects: bool, seated: Seated) -> Sums:
+    weight = seated.students.weights.weight
+    return category_sums(seated.students.responses, weight, items) | {
+        "roots": {name: root_of(each, weight) for name, each in seated.designs.items()},
+        "weight": weight.sum(),
+        "students": len(weight),
+        "largest": Largest(int(np.diff(_school_starts(seated, school_effects), append=len(weight)).max())),
+    }
+
+
+def _prepared(items: Items, x: Whitening, membership: Whitening, school_effects: bool, seated: Seated) -> EngagementBatch:
+    weights, designs = seated.students.weights, seated.designs
+    if school_effects and weights.shifts is None and weights.cluster is None:
+        weights = replace(weights, cluster=seated.school)
+    blocks = list(answer_blocks(seated.students.responses, len(items), items.categories))
+    whitened = designs["x"] @ x.matrix[:, 1:], designs["membership"] @ membership.matrix
+    return EngagementBatch(weights, blocks, *whitened, _school_starts(seated, school_effects))
+
+
+def _farthest_mean(slopes: Floats, batch: EngagementBatch) -> Sums:
+    return {"mean": Largest(float(np.abs(batch.x @ slopes).max()))}
+
+
+def _share_sums(likelihood: EngagementLikelihood, batch: EngagementBatch) -> Sums:
+    line, weight = likelihood.lines.guessing, batch.weights.weight
+    chance = likelihood.guessing_given_school(batch.membership)
+    weighted = np.exp(normal_log_masses(line))[:, None] * chance * weight
+    slope = weighted * (1 - chance)
+    return {
+        "weight": weight.sum(),
+        "guessing": weighted.sum(),
+        "membership": slope.sum(axis=0) @ batch.membership,
+        "school": line @ slope.sum(axis=1),
+    }
+
+
+def _excess_guessing(likelihood: EngagementLikelihood, share: float, batch: EngagementBatch) -> Floats:
+    masses = np.exp(normal_log_masses(likelihood.lines.guessing))
+    return (masses @ likelihood.guessing_given_school(batch.membership) - share)[:, None]
