@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from groupscore.common.arrays import Floats
+from groupscore.common.arrays import Bools, Floats
+from groupscore.common.errors import listing
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,22 @@ class Summit:
     passes: int
     converged: bool
     slowest: str
+
+    def fault(self, parameters: Sequence[Parameter]) -> str:
+        """What is wrong with the estimates, as far as the climb can tell, or nothing."""
+        if not self.converged:
+            return f"not converged in {self.passes} passes: {self.slowest} was still moving"
+        return runaway_fault(parameters, runaway(parameters, self.point))
+
+
+def runaway_fault(parameters: Sequence[Parameter], lost: Bools) -> str:
+    names = listing(field_of(parameters, "name")[lost], 6)
+    return f"the likelihood keeps rising as these go to extremes: {names}" if names else ""
+
+
+def runaway(parameters: Sequence[Parameter], point: Floats) -> Bools:
+    own = zip(parameters, point, strict=True)
+    return np.array([value in (each.lower, each.upper) and value not in each.natural for each, value in own])
 
 
 def climb(

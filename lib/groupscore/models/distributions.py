@@ -1,7 +1,7 @@
 """Fits a latent regression whose residual need not be normal, or whose covariates are incomplete.
 
 fitted = fit_distribution(Held([Sampled(Answered.of(scores, items), x)]), items, "mixture")
-fitted.estimates(), fitted.percentiles([10, 50, 90]), fitted.normality()
+fitted.estimates(), fitted.population.percentiles([10, 50, 90]), fitted.normality()
 """
 
 from __future__ import annotations
@@ -25,13 +25,13 @@ from groupscore.models.item_tables import even_nodes
 from groupscore.models.likelihood_splines import Splines
 from groupscore.models.sandwich import Contrast, between_clusters
 from groupscore.models.shaped_regression import Piece, RegressionBatch, ShapedRegression, by_parameter
+from groupscore.models.shaped_population import Population
 from groupscore.models.shapes import Mixture, Points, Shape, Skewed
 from groupscore.models.whitening import Design, Whitening, root_of
 
 MOST_POINTS = 12
 _ROWS_A_PIECE = 768
 _ROUGHLY = 0.05
-_NUDGE = 1e-6
 _REMEDIES = {
     "normal": "Use fewer terms, or more students or items.",
     "skewed": "Use the normal distribution or a mixture.",
@@ -82,24 +82,23 @@ class DistributionFit:
     contrast: Contrast
 
     def estimates(self) -> dict[tuple[str, str], Estimates]:
-        """By kind and name: coefficients, the residual variance and its ratios, and what describes the shape."""
-        derived = self.fit.estimates.derive(lambda point: np.array(list(self._quantities(point).values())))
-        return {key: derived.take([place]) for place, key in enumerate(self._quantities(self.fit.point))}
+        """By kind and name: coefficients, the residual SD and its ratios, and what describes the shape."""
+        return self.fit.estimates.named(self._quantities)
 
     def _quantities(self, point: Floats) -> dict[tuple[str, str], float]:
         model = self.model
         slopes, spreads, shape, _ = model.split(point)
         slopes = model.x.coefficients(self.unit * slopes + self.origin)
-        variances = np.exp(2 * model.spread.coefficients(spreads))
-        sd = self.unit * np.sqrt(variances[0])
+        sds = np.exp(model.spread.coefficients(spreads))
+        sd = self.unit * sds[0]
         found = {("coefficient", name): value for name, value in zip(model.x.names, slopes, strict=True)}
         found |= {(name, ""): value for name, value in model.shape.moments(shape).items()}
         for kind, values in model.shape.components(shape).items():
             scaled = values * (1 if kind == "share" else sd)
             found |= {(f"component_{kind}", str(place)): value for place, value in enumerate(scaled, 1)}
-        found["residual_variance", ""] = sd**2
-        ratios = zip(model.spread.names[1:], variances[1:], strict=True)
-        return found | {("variance_ratio", name): value for name, value in ratios}
+        found["residual_sd", ""] = sd
+        ratios = zip(model.spread.names[1:], sds[1:], strict=True)
+        return found | {("sd_ratio", name): value for name, value in ratios}
 
     def normality(self) -> Estimates:
         """The scores for skew and tail weight at the normal fit. Both are zero, within error, if ability is normal."""
@@ -108,30 +107,12 @@ class DistributionFit:
         point = np.insert(self.normal_point, place, [0, 0])
         return fitting.efficient_scores(model, self.batches, point, np.array([place, place + 1]), self.contrast)
 
-    def percentiles(self, percents: Sequence[float]) -> Estimates:
-        """Of the students' mixed distribution, everyone's first and then each group's; NaN for an empty group."""
+    @property
+    def population(self) -> Population:
+        """The distribution of ability that the fit implies for these students."""
         if self.model.covariates:
-            raise InputError("Percentiles need complete covariates. Ask for them with a formula that has no others.")
-        shares, point = np.array(percents) / 100, self.fit.point
-        slopes, spreads, *_ = self.model.split(point)
-        width = np.sqrt(slopes[1:] @ slopes[1:] + np.exp(2 * spreads[0] + 2 * spreads[1:] @ spreads[1:]))
-        trials = slopes[0] + width * 2 * np.sinh(np.linspace(-2.4, 2.4, 49))
-        sums = self.batches.sum(partial(_cdf_sums, self.model, point, trials))
-        weight = np.where(sums["weight"] > 0, sums["weight"], np.nan)
-        probits = ndtri(np.clip(sums["below"] / weight[:, None], 1e-12, 1 - 1e-12))
-        cuts = np.array([np.interp(ndtri(shares), np.nan_to_num(each), trials) for each in probits])
-        for _ in range(20):
-            sums = self.batches.sum(partial(_cut_sums, self.model, point, cuts, shares))
-            density = np.where(sums["density"] > 0, sums["density"], np.nan)
-            step = np.clip(sums["excess"] / density, -0.1 * width, 0.1 * width)
-            cuts = cuts - np.nan_to_num(step)
-            if not (unsettled := np.abs(step) > 1e-4).any():
-                break
-        excess = partial(_excess, self.model, point, cuts, shares)
-        gradient = sums["gradient"].reshape(cuts.size, -1)
-        deviations = fitting.total_deviations(self.model, self.batches, self.fit, excess, gradient, self.contrast)
-        values = np.where(np.isnan(density) | unsettled, np.nan, self.centre + self.unit * cuts)
-        return Estimates(values.ravel(), -self.unit * deviations / density.reshape(-1, 1))
+            raise InputError("A statistic needs complete covariates. Ask for it with a formula that has no others.")
+        return Population(self.model, self.fit, self.batches, self.contrast, self.centre, self.unit)
 
 
 def fit_distribution(
@@ -176,16 +157,14 @@ def fit_distribution(
 
 
 def _refitted(
-    normal: ShapedRegression, batches: Batches[RegressionBatch], point: Floats, contrast: Contrast, name: str, shape: Shape
+    normal: ShapedRegression, batches: Batches[RegressionBatch], point: Floats, contrast: Contrast, name: str, shape: Shape, max_passes: int = 300
 ) -> tuple[ShapedRegression, Fit]:
     """From the normal fit, trying each of the shape's starts."""
     model, place = replace(normal, shape=shape), len(normal.x.names) + len(normal.spread.names)
     starts = [np.insert(point, place, each) for each in shape.starts()]
-    if len(starts) > 1:
-        tried = [fitting.search(model, batches, each, _ROUGHLY, 25) for each in starts]
-        starts = [max(tried, key=lambda each: each.height.objective).point]
+    tried = max((fitting.search(model, batches, each, _ROUGHLY, 25) for each in starts), key=lambda each: each.height.objective)
     what, remedy = f"the {name} distribution" if shape.parameters else "the regression", _REMEDIES[name]
-    summit = fitting.require_converged(fitting.search(model, batches, starts[0]), what, remedy)
+    summit = fitting.require_converged(fitting.search(model, batches, tried.point, max_passes=max_passes), what, remedy)
     fit = fitting.with_errors(model, batches, summit, contrast)
     # An empty cell of the covariates sends their own parameters off, which harms no coefficient.
     fit.among(np.arange(len(fit.point)) < place + len(shape.parameters)).require_identified(what, remedy)
@@ -197,7 +176,7 @@ def _enough_points(refit: partial[tuple[ShapedRegression, Fit]], standard: Float
     best = refit(Points(standard, 2))
     for count in range(3, MOST_POINTS + 1):
         try:
-            found = refit(Points(standard, count))
+            found = refit(Points(standard, count), 40)
         except ConvergenceError:
             break
         if found[1].criteria["aic"] >= best[1].criteria["aic"]:
@@ -232,45 +211,3 @@ def _sharpness(batch: RegressionBatch) -> Sums:
     return {"sharpness": batch.weights.weight @ np.concatenate([each.splines.sharpness for each in batch.pieces])}
 
 
-def _residuals(model: ShapedRegression, point: Floats, piece: Piece, cuts: Floats) -> tuple[Floats, Floats]:
-    """The cuts in each student's own SDs from their mean, with axes (student, cut), and those SDs."""
-    slopes, spreads, *_ = model.split(point)
-    sd = np.exp(piece.spread @ spreads)[:, None]
-    return (cuts - (piece.x @ slopes)[:, None]) / sd, sd
-
-
-def _cdf_sums(model: ShapedRegression, point: Floats, trials: Floats, batch: RegressionBatch) -> Sums:
-    weights, shape = batch.groups.T * batch.weights.weight, model.split(point)[2]
-    below = [
-        weights[:, piece.students] @ model.shape.cdf(shape, _residuals(model, point, piece, trials)[0])
-        for piece in batch.pieces
-    ]
-    return {"below": np.sum(below, axis=0), "weight": weights.sum(axis=1)}
-
-
-def _members(batch: RegressionBatch) -> list[tuple[Ints, Piece]]:
-    """Each group's students, and their designs."""
-    x, spread = (np.vstack([getattr(each, name) for each in batch.pieces]) for name in ("x", "spread"))
-    return [(own, replace(batch.pieces[0], x=x[own], spread=spread[own])) for own in map(np.flatnonzero, batch.groups.T)]
-
-
-def _cut_sums(model: ShapedRegression, point: Floats, cuts: Floats, shares: Floats, batch: RegressionBatch) -> Sums:
-    """For each group and cut: the weight below it less its share, and the derivatives of that by cut and parameters."""
-    shape, cdf = model.split(point)[2], model.shape.cdf
-    excess, density, gradient = np.zeros(cuts.shape), np.zeros(cuts.shape), np.zeros((*cuts.shape, len(point)))
-    for group, (own, piece) in enumerate(_members(batch)):
-        weight, (residual, sd) = batch.weights.weight[own], _residuals(model, point, piece, cuts[group])
-        below = cdf(shape, residual)
-        slope = (cdf(shape, residual + _NUDGE) - below) / _NUDGE
-        by_shape = [(cdf(shape + _NUDGE * each, residual) - below) / _NUDGE for each in np.eye(len(shape))]
-        by_index = np.array([-slope / sd, -slope * residual, *by_shape]).T
-        excess[group], density[group] = weight @ (below - shares), weight @ (slope / sd)
-        gradient[group] = [weight @ by_parameter(piece, each) for each in by_index]
-    return {"excess": excess, "density": density, "gradient": gradient}
-
-
-def _excess(model: ShapedRegression, point: Floats, cuts: Floats, shares: Floats, batch: RegressionBatch) -> Floats:
-    excess = np.zeros((len(batch.groups), *cuts.shape))
-    for group, (own, piece) in enumerate(_members(batch)):
-        excess[own, group] = model.shape.cdf(model.split(point)[2], _residuals(model, point, piece, cuts[group])[0]) - shares
-    return excess.reshape(len(excess), -1)

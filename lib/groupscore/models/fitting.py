@@ -18,7 +18,7 @@ from groupscore.common.arrays import Bools, Floats, Ints, slices
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import ConvergenceError, InputError, listing
 from groupscore.models import sandwich
-from groupscore.models.ascent import TOLERANCE, Height, Parameter, Summit, climb, field_of
+from groupscore.models.ascent import TOLERANCE, Height, Parameter, Summit, climb, field_of, runaway, runaway_fault
 from groupscore.models.sandwich import Contrast, Scores, between_clusters
 
 PARAMETERS = 3_000
@@ -75,6 +75,11 @@ class Estimates:
         jacobian = np.column_stack([function(at + nudge) - function(at - nudge) for nudge in nudges]) / (2 * _NUDGE)
         return Estimates(function(at), jacobian @ self.deviations)
 
+    def named(self, function: Callable[[Floats], dict[Any, float]]) -> dict[Any, Estimates]:
+        """As `derive`, for quantities that have names."""
+        derived = self.derive(lambda at: np.array(list(function(at).values())))
+        return {name: derived.take([place]) for place, name in enumerate(function(self.values))}
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -97,9 +102,7 @@ class Fit:
 
     @property
     def runaway(self) -> Bools:
-        return self.at_bound & [
-            value not in each.natural for each, value in zip(self.parameters, self.point, strict=True)
-        ]
+        return self.at_bound & runaway(self.parameters, self.point)
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -108,12 +111,8 @@ class Fit:
     @property
     def fault(self) -> str:
         """Why the estimates cannot be trusted, or nothing."""
-        names = field_of(self.parameters, "name")
-        if self.runaway.any():
-            return f"the likelihood keeps rising as these go to extremes: {listing(names[self.runaway], 6)}"
-        if self.unidentified.any():
-            return f"the likelihood is flat in these, alone or together: {listing(names[self.unidentified], 6)}"
-        return ""
+        flat = listing(field_of(self.parameters, "name")[self.unidentified], 6)
+        return runaway_fault(self.parameters, self.runaway) or (flat and f"the likelihood is flat in these, alone or together: {flat}")
 
     def among(self, chosen: Bools) -> Fit:
         """The fit with the faults of other parameters forgiven."""

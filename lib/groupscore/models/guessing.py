@@ -145,10 +145,14 @@ class GuessingFit:
 
     def estimates(self) -> dict[tuple[str, str], Estimates]:
         """By kind and name: the coefficients of ability and of guessing, what the guessers are like, and variances."""
-        derived = self.fit.estimates.derive(lambda point: np.array(list(self._quantities(point).values())))
-        found = {key: derived.take([place]) for place, key in enumerate(self._quantities(self.fit.point))}
-        variances = {key: found.pop(key) for key in list(found) if key[0].endswith("variance")}
+        found = self.fit.estimates.named(self._quantities)
+        variances = {key: found.pop(key) for key in list(found) if key[0].endswith(("variance", "sd"))}
         return found | ({("guessing_share", ""): self._share()} if self.model.has_class else {}) | variances
+
+    def require_class(self) -> None:
+        """An item's own faults leave the regressions standing, and are left to `fit.fault`."""
+        remedy = "There may be no guessing class here: compare the models with `guessing`, or use fewer terms."
+        self.fit.among(field_of(self.fit.parameters, "focus")).require_identified("the engagement model", remedy)
 
     def at_bound(self) -> set[tuple[str, str]]:
         named = {"ability": "school_variance", "guessing": "guessing_school_variance"}
@@ -169,7 +173,7 @@ class GuessingFit:
                 found["guessing_success", ""] = np.mean(1 / (1 + np.exp(-point[places])))
         found |= {("guessing_school_variance", ""): each for each in point[model.places("guessing")]}
         found |= {("school_variance", ""): each / sd**2 for each in point[model.places("ability")]}
-        return found | {("residual_variance", ""): 1 / sd**2}
+        return found | {("residual_sd", ""): 1 / sd}
 
     def _share(self) -> Estimates:
         study, model, fit = self.study, self.model, self.fit

@@ -1,0 +1,81 @@
+"""The engagement model's regression, and its comparison with other accounts of guessing."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from groupscore.common.batches import Batches
+from groupscore.common.errors import InputError
+from groupscore.common.result import Result
+from groupscore.models.engagement import CURVES
+from groupscore.models.fitting import criteria
+from groupscore.models.guessing import Guessing, GuessingFit, Seated
+from groupscore.stages.analysis.published import Published
+from groupscore.stages.models.mixtures.groups import Group, Rows, fit_groups, term_name
+from groupscore.stages.models.mixtures.inference import as_rows, withheld
+from groupscore.stages.models.mixtures.request import GuessingRequest
+from groupscore.stages.models.observations import Observations
+
+_FEW_SHOW_IT = 0.05
+
+
+def study_guessing(published: Published, request: GuessingRequest, table: str) -> Result:
+    """`table` is the engagement model's `coefficients`, the `models` compared, or the 3PL's `items`."""
+    fitter = partial(_fit, table, request.school_effects)
+    return fit_groups(published, request, request.membership, lambda _: fitter, school_effects=request.school_effects)
+
+
+def _fit(table: str, school_effects: bool, group: Group, batches: Batches[Observations]) -> Rows:
+    if not group.x.columns.intercept:
+        raise InputError("This model needs an intercept. Leave `0 +` or `- 1` out of the formula.")
+    items, designs = group.latent.items, {"x": group.x.design, "membership": group.further.design}
+    if table != "coefficients" and not (items.max_score == 1).any():
+        raise InputError(f"No item of {group.latent.name} is scored right or wrong, so none has a guessing parameter.")
+    study = Guessing.of(batches.map(partial(_seated, group)), items, school_effects, designs, group.inference.contrast)
+    if table == "models":
+        return _compared(study)
+    return _diagnosed(study.fit("3PL")) if table == "items" else _coefficients(group, study.fit("engagement"))
+
+
+def _seated(group: Group, batch: Observations) -> Seated:
+    return Seated(group.answered(batch), group.x.matrix(batch.table), group.further.matrix(batch.table), batch.school)
+
+
+def _coefficients(group: Group, fitted: GuessingFit) -> Rows:
+    model, fit = fitted.model, fitted.fit
+    fitted.require_class()
+    at_zero = {term_name(*each) for each in fitted.at_bound()}
+    rows = [
+        withheld(row, "no standard error: the estimate is at its bound", 0.0) if row["term"] in at_zero else row
+        for row in group.rows(fitted.estimates(), fit)
+    ]
+    ability, both = len(model.x.names), len(model.x.names) + len(model.membership.names)
+    rows[both:both] = group.dropped("guessing", group.further, model.membership.names)
+    rows[ability:ability] = group.dropped("coefficient", group.x, model.x.names)
+    return [row | fit.criteria | {"flag": row["flag"] or fit.fault} for row in rows]
+
+
+def _compared(study: Guessing) -> Rows:
+    """A likelihood stands even where some parameters do not, so a fault is a flag here."""
+    rows: list[dict[str, Any]] = []
+    for curves in CURVES:
+        model, summit = study.search(curves)
+        found = criteria(summit.height.objective, len(model.parameters), study.students)
+        rows.append({"model": curves, **found, "flag": summit.fault(model.parameters)})
+    best = min(row["bic"] for row in rows)
+    return [row | {"bic_above_best": row["bic"] - best} for row in rows]
+
+
+def _diagnosed(fitted: GuessingFit) -> Rows:
+    def reason(row: dict[str, Any]) -> str:
+        if row["identified"]:
+            return ""
+        if np.isnan(row["interval_width"]):
+            return "not identified: the likelihood has no peak in this item's parameters"
+        few = row["floor_share"] < _FEW_SHOW_IT
+        return f"not identified: {'the item is too easy for any student to show its floor' if few else 'c trades off against b and the slope'}"
+
+    return [row | {"flag": reason(row)} for row in as_rows(fitted.diagnosis())]
