@@ -8,8 +8,12 @@ from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
 
-MIXTURE_OPTIONS = frozenset({"distribution", "components", "spread", "missing", "membership", "school_effects"})
-"""Any of these sends `regress` to the models of this module."""
+
+def _distribution_of(options: Mapping[str, Any]) -> str | None:
+    """The distribution that the options of `regress` name or imply, if they ask for one of these models."""
+    engaged = options.get("membership") or options.get("school_effects")
+    shaped = options.get("spread") or options.get("components") or options.get("missing")
+    return options.get("distribution") or ("engagement" if engaged else "normal" if shaped else None)
 
 
 @returns_frame
@@ -22,7 +26,7 @@ def factors(
     encoding: str | None = None,
     **options: Any,
 ) -> Result:
-    """A factor or testlet model of a file or DataFrame with a row for each student and a column of scores for each item.
+    """A factor or testlet model of a table with a row for each student and a column of scores for each item.
 
     The `options` are those of `Study.factors`, with the columns `weight` and `cluster` in place of a design.
     """
@@ -31,7 +35,9 @@ def factors(
     from groupscore.stages.plain_files import open_table
 
     request = validated(FileFactorRequest, options, "factors")
-    return factors_of_file(open_table(data, "scores", engine=engine, spark=spark, sheet=sheet, encoding=encoding), request)
+    return factors_of_file(
+        open_table(data, "scores", engine=engine, spark=spark, sheet=sheet, encoding=encoding), request
+    )
 
 
 class Mixtures(StudyBase):
@@ -74,12 +80,17 @@ class Mixtures(StudyBase):
         from groupscore.stages.models.mixtures.guessing import study_guessing
         from groupscore.stages.models.mixtures.request import MixtureRequest
 
-        implied = "engagement" if options.get("membership") or options.get("school_effects") else "normal"
-        given = {"formula": formula, **options, "distribution": options.get("distribution") or implied}
+        given = {"formula": formula, **options, "distribution": _distribution_of(options)}
         request = validated(MixtureRequest, given, "regress")
         engaged = request.distribution == "engagement"
         if method not in ("pv", "joint" if engaged else "direct"):
             does = "estimates the items afresh" if engaged else "holds the items at the run's parameters"
-            raise InputError(f"The distribution {request.distribution} {does}, so it has no method {method}. Leave it out.")
+            raise InputError(
+                f"The distribution {request.distribution} {does}, so it has no method {method}. Leave it out."
+            )
         published = Published.latest(self.lake, self.settings, "calibrate")
-        return study_guessing(published, request, "coefficients") if engaged else regress_with_distribution(published, request)
+        return (
+            study_guessing(published, request, "coefficients")
+            if engaged
+            else regress_with_distribution(published, request)
+        )

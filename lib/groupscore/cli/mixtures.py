@@ -23,7 +23,9 @@ from groupscore.common.errors import InputError
 commands = Commands()
 
 Membership = Annotated[str | None, typer.Option(metavar="TERMS", help="Engagement: what predicts guessing.")]
-SchoolEffects = Annotated[bool, typer.Option("--school-effects", help="Engagement: schools differ in ability and guessing.")]
+SchoolEffects = Annotated[
+    bool, typer.Option("--school-effects", help="Engagement: schools differ in ability and guessing.")
+]
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -31,15 +33,26 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _options(
-    distribution: Annotated[str | None, typer.Option(help="Of ability: normal, skewed, mixture, points or engagement.")] = None,
+    distribution: Annotated[
+        str | None, typer.Option(help="Of ability: normal, skewed, mixture, points or engagement.")
+    ] = None,
     components: Annotated[int | None, typer.Option(help="How many normal components or mass points.")] = None,
     spread: Annotated[str | None, typer.Option(metavar="TERMS", help="What the residual SD depends on.")] = None,
     missing: Annotated[str | None, typer.Option(help="ml keeps students who lack covariates; drop does not.")] = None,
     membership: Membership = None,
     school_effects: SchoolEffects = False,
 ) -> dict[str, Any]:
-    shape = {"distribution": distribution, "components": components, "spread": spread, "missing": missing}
-    return _given(shape | {"membership": membership, "school_effects": school_effects})
+    from groupscore.api import mixtures
+
+    given = {
+        "distribution": distribution,
+        "components": components,
+        "spread": spread,
+        "missing": missing,
+        "membership": membership,
+        "school_effects": school_effects,
+    }
+    return _given(given | {"distribution": mixtures._distribution_of(given)})
 
 
 MixtureOptions = Annotated[dict[str, Any], BuiltBy(_options)]
@@ -65,8 +78,12 @@ def factors(
     data: Annotated[Path, typer.Argument(metavar="STUDY_OR_FILE", help="A study file, or a file of item scores.")],
     respond: Respond,
     reading: FileOptions,
-    factor: Annotated[list[str] | None, typer.Option(metavar="NAME=A*,B1", help="A factor's items; may be repeated.")] = None,
-    testlet: Annotated[list[str] | None, typer.Option(metavar="NAME=A*,B1", help="A testlet's items, or a column of the item table.")] = None,
+    factor: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=A*,B1", help="A factor's items; may be repeated.")
+    ] = None,
+    testlet: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=A*,B1", help="A testlet's items, or a column of the item table.")
+    ] = None,
     bifactor: Annotated[bool, typer.Option("--bifactor", help="Give items their own slopes on testlets.")] = False,
     dimensions: Annotated[int | None, typer.Option(help="So many exploratory factors.")] = None,
     items: Annotated[list[str] | None, typer.Option(metavar="A*,B1", help="The items, or subscales, to use.")] = None,
@@ -86,7 +103,9 @@ def factors(
     of_study = _given({"where": parse_conditions(where) or None, "variance": variance, "set": overrides or None})
     is_study = data.suffix.lower() in (".yaml", ".yml")
     if misplaced := of_file if is_study else of_study:
-        raise InputError(f"--{next(iter(misplaced))} is for {'a file of scores' if is_study else 'a study'}. Leave it out.")
+        raise InputError(
+            f"--{next(iter(misplaced))} is for {'a file of scores' if is_study else 'a study'}. Leave it out."
+        )
     if is_study:
         study = open_study(data, Engine(reading["engine"]), overrides)
         respond(study.factors, **options, where=of_study.get("where"), variance=variance)

@@ -54,5 +54,3 @@ def starting_values(items: Items, sums: Sums) -> Items:
     counts = sums["weighted"] * (sums["counted"].sum() / sums["weighted"].sum())
     started = starting_items(items, counts, np.zeros(len(items), bool), items.guessing / 0.8)
     return started.with_values(np.column_stack([started.values[:, :-1], items.values[:, -1]]))
-
-

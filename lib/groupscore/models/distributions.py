@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import ndtri
 
 from groupscore.common.arrays import Bools, Floats, Ints, run_starts
 from groupscore.common.batches import Batches, Sums
@@ -24,8 +24,8 @@ from groupscore.models.incomplete import Completed, CovariateModel, Support
 from groupscore.models.item_tables import even_nodes
 from groupscore.models.likelihood_splines import Splines
 from groupscore.models.sandwich import Contrast, between_clusters
-from groupscore.models.shaped_regression import Piece, RegressionBatch, ShapedRegression, by_parameter
 from groupscore.models.shaped_population import Population
+from groupscore.models.shaped_regression import Piece, RegressionBatch, ShapedRegression
 from groupscore.models.shapes import Mixture, Points, Shape, Skewed
 from groupscore.models.whitening import Design, Whitening, root_of
 
@@ -132,7 +132,9 @@ def fit_distribution(
     if not sums:
         raise InputError("No student with a positive weight answered any of these items.")
     designs = designs or {}
-    whitening = {name: Whitening.of(roots, sums["weight"], designs.get(name, Design())) for name, roots in sums["roots"].items()}
+    whitening = {
+        name: Whitening.of(roots, sums["weight"], designs.get(name, Design())) for name, roots in sums["roots"].items()
+    }
     constant = sums["total"] @ whitening["x"].matrix / sums["weight"]
     if abs(constant @ constant - 1) > 1e-6:
         raise InputError("This model needs an intercept. Leave `0 +` or `- 1` out of the formula.")
@@ -144,7 +146,9 @@ def fit_distribution(
     spreads = model.split(rough)[1]
     widest = np.exp(spreads[0] + 2 * np.linalg.norm(spreads[1:])) * (1.1 if shape == "normal" else 1.3)
     model = replace(model, shape=Shape(even_nodes(1 + sharpness * widest**2)))
-    normal = fitting.require_converged(fitting.search(model, batches, rough), "the regression", _REMEDIES["normal"]).point
+    normal = fitting.require_converged(
+        fitting.search(model, batches, rough), "the regression", _REMEDIES["normal"]
+    ).point
     standard = model.shape.standard
     refit = partial(_refitted, model, batches, normal, contrast, shape)
     if shape == "points" and components is None:
@@ -157,12 +161,20 @@ def fit_distribution(
 
 
 def _refitted(
-    normal: ShapedRegression, batches: Batches[RegressionBatch], point: Floats, contrast: Contrast, name: str, shape: Shape, max_passes: int = 300
+    normal: ShapedRegression,
+    batches: Batches[RegressionBatch],
+    point: Floats,
+    contrast: Contrast,
+    name: str,
+    shape: Shape,
+    max_passes: int = 300,
 ) -> tuple[ShapedRegression, Fit]:
     """From the normal fit, trying each of the shape's starts."""
     model, place = replace(normal, shape=shape), len(normal.x.names) + len(normal.spread.names)
     starts = [np.insert(point, place, each) for each in shape.starts()]
-    tried = max((fitting.search(model, batches, each, _ROUGHLY, 25) for each in starts), key=lambda each: each.height.objective)
+    tried = max(
+        (fitting.search(model, batches, each, _ROUGHLY, 25) for each in starts), key=lambda each: each.height.objective
+    )
     what, remedy = f"the {name} distribution" if shape.parameters else "the regression", _REMEDIES[name]
     summit = fitting.require_converged(fitting.search(model, batches, tried.point, max_passes=max_passes), what, remedy)
     fit = fitting.with_errors(model, batches, summit, contrast)
@@ -197,7 +209,7 @@ def _prepared(splines: Splines, whitening: Mapping[str, Whitening], sampled: Sam
     x, spread, z = (each @ whitening[name].matrix for name, each in sampled.designs.items())
     starts = np.r_[run_starts(student), len(student)]
     cuts, pieces = np.r_[run_starts(starts[:-1] // _ROWS_A_PIECE), len(responses)], []
-    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+    for first, last in pairwise(cuts):
         students, own = slice(first, last), slice(starts[first], starts[last])
         cell, given = (rows.cell[own], z[students]) if rows else (None, None)
         curves = splines.of_students(responses.slice(students))
@@ -209,5 +221,3 @@ def _prepared(splines: Splines, whitening: Mapping[str, Whitening], sampled: Sam
 
 def _sharpness(batch: RegressionBatch) -> Sums:
     return {"sharpness": batch.weights.weight @ np.concatenate([each.splines.sharpness for each in batch.pieces])}
-
-

@@ -17,7 +17,15 @@ from groupscore.common.arrays import Bools, Floats, Ints, run_starts
 from groupscore.irt.items import Items
 from groupscore.models.ascent import Parameter
 from groupscore.models.fitting import Contribution
-from groupscore.models.item_tables import STEEPEST, Answers, Curve, Tables, intercept_parameters, normal_log_masses, single
+from groupscore.models.item_tables import (
+    STEEPEST,
+    Answers,
+    Curve,
+    Tables,
+    intercept_parameters,
+    normal_log_masses,
+    single,
+)
 from groupscore.models.sandwich import Scores, Weights
 from groupscore.models.whitening import Whitening
 
@@ -95,7 +103,9 @@ class EngagementModel:
         ]
         bounds = (-_FARTHEST_ODDS, _FARTHEST_ODDS)
         chances = [
-            Parameter(f"guessers' score {score} on {name}", (-1.1 if self.guessable[item] else -2) * score, *bounds, 1, bounds)
+            Parameter(
+                f"guessers' score {score} on {name}", (-1.1 if self.guessable[item] else -2) * score, *bounds, 1, bounds
+            )
             for score in range(1, items.max_score[item] + 1)
         ]
         slope = Parameter(f"slope of {name}", items.slope[item], -STEEPEST, STEEPEST)
@@ -110,8 +120,8 @@ class EngagementModel:
     def parameters(self) -> list[Parameter]:
         return self._layout[0]
 
-    def places(self, kind: str, item: int = -1) -> Ints:
-        return self._layout[1][kind, item]
+    def places(self, kind: str, item: int | np.integer = -1) -> Ints:
+        return self._layout[1][kind, int(item)]
 
     def chances(self, point: Floats, item: int) -> Floats:
         """A guessing student's probability of each score."""
@@ -124,10 +134,14 @@ class EngagementModel:
         powers = np.array([theta, (theta**2 - 1) / 2, (theta**3 - 3 * theta) / 6])
         tables = Tables.of([self._curve(point, item, powers) for item in range(len(self.items))], self.items)
         structural = {kind: self.places(kind) for kind in ("x", "ability", "membership", "guessing")}
-        return EngagementLikelihood(tables, self.lines, {kind: point[own] for kind, own in structural.items()}, len(point))
+        return EngagementLikelihood(
+            tables, self.lines, {kind: point[own] for kind, own in structural.items()}, len(point)
+        )
 
     def _curve(self, point: Floats, item: int, powers: Floats) -> Curve:
-        slopes, steps, ends, chances = (self.places(kind, item) for kind in ("slopes", "intercepts", "asymptotes", "chances"))
+        slopes, steps, ends, chances = (
+            self.places(kind, item) for kind in ("slopes", "intercepts", "asymptotes", "chances")
+        )
         powers = powers[: len(slopes)]
         curve = Curve.linear(self.items, item, point[steps], np.r_[slopes, steps], point[slopes] @ powers, powers)
         if len(ends):
@@ -210,7 +224,9 @@ class EngagementLikelihood:
         by_variance = np.outer(getattr(self.lines, random) @ residual, 0.5 / np.sqrt(self.values[random]))
         return [design[:, : len(self.values[fixed])] * residual.sum(axis=0)[:, None], by_variance]
 
-    def _over_schools(self, batch: EngagementBatch, engaged: Floats, guessed: Floats) -> tuple[float, Floats, Floats, Floats]:
+    def _over_schools(
+        self, batch: EngagementBatch, engaged: Floats, guessed: Floats
+    ) -> tuple[float, Floats, Floats, Floats]:
         """From log-likelihoods if engaged (node, student) and if guessing.
 
         Gives the log-likelihood, and the students' posteriors: of being engaged at each ability node, of guessing, and
@@ -227,7 +243,9 @@ class EngagementLikelihood:
         for own in np.split(np.arange(len(schools)), firsts[1:]):
             some = slice(schools[own[0]], schools[own[-1]] + sizes[own[-1]])
             mixed = engaged[:, None, some] * (1 - chance[:, some]) + guessing[:, some]
-            joint = np.add.reduceat(np.log(mixed) * within[some], schools[own] - some.start, axis=2) + log_prior[..., None]
+            joint = (
+                np.add.reduceat(np.log(mixed) * within[some], schools[own] - some.start, axis=2) + log_prior[..., None]
+            )
             peak = joint.max(axis=(0, 1))
             posterior = np.exp(np.maximum(joint - peak, _LOWEST_LOG))
             mass = posterior.sum(axis=(0, 1))
@@ -236,5 +254,7 @@ class EngagementLikelihood:
             ratio = np.repeat(posterior, sizes[own], axis=2) / mixed
             engaged[:, some] *= np.einsum("uvs,vs->us", ratio, 1 - chance[:, some])
             guessing[:, some] *= ratio.sum(axis=0)
-            surprise[:, some] = guessing[:, some] - chance[:, some] * np.repeat(posterior.sum(axis=0), sizes[own], axis=1)
+            surprise[:, some] = guessing[:, some] - chance[:, some] * np.repeat(
+                posterior.sum(axis=0), sizes[own], axis=1
+            )
         return log_likelihood, engaged, guessing.sum(axis=0), surprise

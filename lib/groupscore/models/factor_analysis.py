@@ -16,16 +16,14 @@ from groupscore.common import limits
 from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import InputError, listing
-from groupscore.irt.calibration import starting_items
 from groupscore.irt.items import Items
-from groupscore.irt.responses import Responses
+from groupscore.models.answered import Answered, category_sums, starting_values
 from groupscore.models.ascent import field_of
 from groupscore.models.factors import FactorBatch, FactorModel, Layout, Structure
 from groupscore.models.fitting import PARAMETERS, Estimates, Fit, require_converged, search, with_errors
-from groupscore.models.answered import Answered, category_sums, starting_values
 from groupscore.models.item_tables import answer_blocks
 from groupscore.models.rotation import quartimin
-from groupscore.models.sandwich import Contrast, Weights, between_clusters
+from groupscore.models.sandwich import Contrast, between_clusters
 
 FACTORS = 5
 _LOGISTIC_SCALE = 1.702

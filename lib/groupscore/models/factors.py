@@ -248,7 +248,8 @@ class FactorModel:
             return Curve.linear(self.items, item, point[steps], np.concatenate([*columns, steps]), eta, d_eta)
 
         tables = {
-            t: Tables.of([curve(i) for i in np.flatnonzero(testlet == t)], self.items) for t in np.unique(testlet)
+            t: Tables.of([curve(i) for i in np.flatnonzero(testlet == t).tolist()], self.items)
+            for t in np.unique(testlet)
         }
         masses = [normal_log_masses(line) for line in self.grid.testlets]
         return FactorLikelihood(tables, normal_log_masses(nodes), masses, len(point))

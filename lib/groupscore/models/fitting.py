@@ -112,7 +112,9 @@ class Fit:
     def fault(self) -> str:
         """Why the estimates cannot be trusted, or nothing."""
         flat = listing(field_of(self.parameters, "name")[self.unidentified], 6)
-        return runaway_fault(self.parameters, self.runaway) or (flat and f"the likelihood is flat in these, alone or together: {flat}")
+        return runaway_fault(self.parameters, self.runaway) or (
+            flat and f"the likelihood is flat in these, alone or together: {flat}"
+        )
 
     def among(self, chosen: Bools) -> Fit:
         """The fit with the faults of other parameters forgiven."""
@@ -201,8 +203,9 @@ def with_errors(model: Model, batches: Batches[Any], summit: Summit, contrast: C
 def efficient_scores(model: Model, batches: Batches[Any], point: Floats, tested: Ints, contrast: Contrast) -> Estimates:
     """For a score test: the gradient by the `tested` parameters, less what the others, at their maximum, explain."""
     sums = batches.sum(partial(_final_sums, model.at(point)))
-    information, others = sums.get("observed", sums["outer"]), ~np.isin(np.arange(len(point)), tested)
-    rest = np.eye(len(point))[tested] - information[tested] @ inverted(information / sums["weight"], others)[0] / sums["weight"]
+    information = sums["observed" if "observed" in sums else "outer"] / sums["weight"]
+    others = ~np.isin(np.arange(len(point)), tested)
+    rest = np.eye(len(point))[tested] - information[tested] @ inverted(information, others)[0]
     return Estimates(rest @ sums["gradient"], rest @ sandwich.deviations(sums, contrast))
 
 

@@ -31,6 +31,7 @@ SCHOOL_NODES = 121
 WIDEST_INTERVAL = 0.25
 """A guessing parameter whose 95% interval is wider cannot be told from both no guessing and chance on four options."""
 _NEAR_FLOOR = 0.1
+_SCHOOL_VARIANCES = {"ability": "school_variance", "guessing": "guessing_school_variance"}
 _STARTS_FROM = {"4PL": "3PL", "quadratic": "2PL", "cubic": "quadratic"}
 _FREE_SLOPES = {"Rasch": "2PL", "3PL": "2PL", "PCM": "GPCM"}
 
@@ -50,7 +51,9 @@ class Seated:
     @property
     def designs(self) -> dict[str, Floats]:
         given = {"x": self.x, "membership": self.membership}
-        return {name: np.ones((len(self.students.responses), 1)) if each is None else each for name, each in given.items()}
+        return {
+            name: np.ones((len(self.students.responses), 1)) if each is None else each for name, each in given.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,15 @@ class Guessing:
         guessable = items.guesses if items.guesses.any() else items.max_score == 1
         sums = seated.sum(partial(_outline, items, school_effects))
         plain = replace(items, models=np.array([_FREE_SLOPES.get(each, each) for each in items.models]))
-        floored = replace(plain, models=np.where(guessable, "3PL", plain.models), values=np.full(items.values.shape, -1.5))
+        floored = replace(
+            plain, models=np.where(guessable, "3PL", plain.models), values=np.full(items.values.shape, -1.5)
+        )
         started, floored = starting_values(plain, sums), replace(starting_values(floored, sums), models=plain.models)
         if school_effects and sums["largest"].value < 2:
             raise InputError("School effects need schools of more than one student. Check design.school.")
         x, membership = (
-            Whitening.of(roots, sums["weight"], (designs or {}).get(name, Design())) for name, roots in sums["roots"].items()
+            Whitening.of(roots, sums["weight"], (designs or {}).get(name, Design()))
+            for name, roots in sums["roots"].items()
         )
         batches = seated.map(partial(_prepared, items, x, membership, school_effects)).keep()
         template = EngagementModel(started, guessable, "2PL", x, membership, school_effects)
@@ -113,7 +119,9 @@ class Guessing:
         model, summit = self.search(curves, 0.5)
         model = self._lined(model, summit.point)
         remedy = "Use fewer terms or a simpler model, or leave that item out."
-        summit = fitting.require_converged(fitting.search(model, self.batches, summit.point), f"the {curves} model", remedy)
+        summit = fitting.require_converged(
+            fitting.search(model, self.batches, summit.point), f"the {curves} model", remedy
+        )
         return GuessingFit(self, model, fitting.with_errors(model, self.batches, summit, self.contrast))
 
     def _lined(self, model: EngagementModel, point: Floats) -> EngagementModel:
@@ -126,7 +134,9 @@ class Guessing:
         # The most that one student can tell about the school's effect.
         telling = {"ability": information / (1 + information), "guessing": 0.15}
         lines = [
-            even_nodes(1 + self.largest_school * telling[kind] * (1.2 * own[0] + 0.02), 5.0) if len(own) else np.zeros(1)
+            even_nodes(1 + self.largest_school * telling[kind] * (1.2 * own[0] + 0.02), 5.0)
+            if len(own)
+            else np.zeros(1)
             for kind, own in variances.items()
         ]
         remedy = "Its schools are too large for it: leave the school effects out."
@@ -155,8 +165,9 @@ class GuessingFit:
         self.fit.among(field_of(self.fit.parameters, "focus")).require_identified("the engagement model", remedy)
 
     def at_bound(self) -> set[tuple[str, str]]:
-        named = {"ability": "school_variance", "guessing": "guessing_school_variance"}
-        return {(name, "") for kind, name in named.items() if self.fit.at_bound[self.model.places(kind)].any()}
+        return {
+            (name, "") for kind, name in _SCHOOL_VARIANCES.items() if self.fit.at_bound[self.model.places(kind)].any()
+        }
 
     def _sd(self, point: Floats) -> float:
         return np.sqrt(1 + (point[self.model.places("x")] ** 2).sum() + point[self.model.places("ability")].sum())
@@ -171,8 +182,9 @@ class GuessingFit:
             places = [model.places("chances", item)[0] for item in np.flatnonzero(model.guessable)]
             if places:
                 found["guessing_success", ""] = np.mean(1 / (1 + np.exp(-point[places])))
-        found |= {("guessing_school_variance", ""): each for each in point[model.places("guessing")]}
-        found |= {("school_variance", ""): each / sd**2 for each in point[model.places("ability")]}
+        for kind, unit in (("guessing", 1), ("ability", sd**2)):
+            if len(model.places(kind)):
+                found[_SCHOOL_VARIANCES[kind], ""] = point[model.places(kind)[0]] / unit
         return found | {("residual_sd", ""): 1 / sd}
 
     def _share(self) -> Estimates:
@@ -194,7 +206,8 @@ class GuessingFit:
         """
         model, fit, chosen = self.model, self.fit, np.flatnonzero(self.model.guessable)
         slope, intercept, guessing = (
-            np.array([model.places(kind, item)[0] for item in chosen]) for kind in ("slopes", "intercepts", "asymptotes")
+            np.array([model.places(kind, item)[0] for item in chosen])
+            for kind in ("slopes", "intercepts", "asymptotes")
         )
         point, sd = fit.point, self._sd(fit.point)
         # An estimate of 0 has no error as fitted, but the data may still allow a far larger one.
@@ -242,7 +255,9 @@ def _outline(items: Items, school_effects: bool, seated: Seated) -> Sums:
     }
 
 
-def _prepared(items: Items, x: Whitening, membership: Whitening, school_effects: bool, seated: Seated) -> EngagementBatch:
+def _prepared(
+    items: Items, x: Whitening, membership: Whitening, school_effects: bool, seated: Seated
+) -> EngagementBatch:
     weights, designs = seated.students.weights, seated.designs
     if school_effects and weights.shifts is None and weights.cluster is None:
         weights = replace(weights, cluster=seated.school)

@@ -83,7 +83,9 @@ def find_supports(
         starts = np.arange(len(weight)) if each in exact else _class_starts(weight, classes)
         shares = np.add.reduceat(weight, starts)
         values = exact.get(each, np.add.reduceat(total, starts) / shares)
-        supports[each] = Support(names[each], values, edges[each][starts[1:] - 1], shares / shares.sum(), is_category[each])
+        supports[each] = Support(
+            names[each], values, edges[each][starts[1:] - 1], shares / shares.sum(), is_category[each]
+        )
     cells = prod(len(each.values) for each in supports.values())
     limits.require_within(cells, CELLS, "combinations of the incomplete covariates", "Merge categories, or use fewer.")
     return supports
@@ -114,7 +116,9 @@ def _binned_sums(edges: dict[int, Floats], known: tuple[Floats, Floats]) -> Sums
     for place, own in edges.items():
         seen = ~np.isnan(known[0][:, place])
         values, weight = known[0][seen, place], known[1][seen]
-        sums[place] = np.array([np.bincount(np.searchsorted(own, values), each, len(own) + 1) for each in (weight, weight * values)])
+        sums[place] = np.array(
+            [np.bincount(np.searchsorted(own, values), each, len(own) + 1) for each in (weight, weight * values)]
+        )
     return sums
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints, run_starts
-from groupscore.common.batches import Sums
 from groupscore.irt.items import Items
 from groupscore.irt.models import log_probabilities, log_probability_gradients
 from groupscore.irt.responses import Responses

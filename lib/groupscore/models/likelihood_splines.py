@@ -1,4 +1,4 @@
-"""Each student's log-likelihood of ability as a cubic spline, so that it can be read anywhere at a small, fixed cost."""
+"""Each student's log-likelihood of ability as a cubic spline, which can be read anywhere at a small, fixed cost."""
 
 from __future__ import annotations
 
@@ -29,7 +29,9 @@ class Splines:
         """A row for each outcome, of items whose students have about mean 0 and SD 1."""
         steps = np.nan_to_num(items.steps)
         low, high = np.clip(steps.min() - 4, -14, -7), np.clip(steps.max() + 4, 7, 14)
-        spacing = max(min(0.25, 0.5 / (np.abs(items.slope) * np.sqrt(items.max_score)).max()), (high - low) / _MOST_KNOTS)
+        spacing = max(
+            min(0.25, 0.5 / (np.abs(items.slope) * np.sqrt(items.max_score)).max()), (high - low) / _MOST_KNOTS
+        )
         knots = np.arange(low, high, spacing)
         basis = (np.eye(len(knots), k=-1) + 4 * np.eye(len(knots)) + np.eye(len(knots), k=1)) / 6
         basis[[0, -1]] = np.eye(len(knots))[[0, -1]]

@@ -1,6 +1,6 @@
 """Means, SDs, percentiles and levels of the ability that a fitted regression implies for its students.
 
-Each is defined by an average of students' own terms, so its error carries the sampling of the covariates as well as that
+Each is defined by an average of students' own terms, so its error carries the sampling of the covariates and that
 of the fit. Results run through everyone and then each group, and are NaN for a group with no student.
 """
 

@@ -137,7 +137,9 @@ class RegressionLikelihood:
         total = np.add.reduceat(share, starts)
         share /= total[student]
         by_row = np.hstack([by_row, cells.scores(student, piece.cell)])
-        return _Found(peak + np.log(total), by_index, by_row, share, np.add.reduceat(by_row * share[:, None], starts), cells)
+        return _Found(
+            peak + np.log(total), by_index, by_row, share, np.add.reduceat(by_row * share[:, None], starts), cells
+        )
 
 
 def by_parameter(piece: Piece, by_index: Floats) -> Floats:
@@ -145,7 +147,7 @@ def by_parameter(piece: Piece, by_index: Floats) -> Floats:
 
 
 def _integrated(piece: Piece, mean: Floats, log_sd: Floats, nodes: Nodes) -> tuple[Floats, Floats]:
-    """The rows' log-likelihoods, and their derivatives by the indices. The nodes move with the prior, however narrow."""
+    """Rows' log-likelihoods, and their derivatives by the indices. The nodes follow the prior, however narrow."""
     sd = np.exp(log_sd)
     values, slopes = piece.splines.at(piece.student, mean + np.outer(nodes.places, sd))
     posterior, peak = relative_density(values + nodes.log_masses[:, None])

@@ -169,7 +169,7 @@ def _normalised(log_masses: Floats) -> Floats:
     return log_masses - np.log(np.exp(log_masses).sum())
 
 
-def _moments(places: Floats, log_masses: Floats) -> tuple[float, float]:
+def _moments(places: Floats, log_masses: Floats) -> tuple[Floats, Floats]:
     masses = np.exp(log_masses)
     mean = masses @ places
     return mean, np.sqrt(masses @ (places - mean) ** 2)

@@ -47,4 +47,4 @@ class Whitening:
 
 def root_of(x: Floats, weight: Floats) -> list[Floats]:
     """A triangle with the weighted cross products of x, in a list so that batches' add up."""
-    return [np.linalg.qr(x * np.sqrt(weight)[:, None], mode="r")]
+    return [np.asarray(np.linalg.qr(x * np.sqrt(weight)[:, None], mode="r"))]

@@ -37,8 +37,14 @@ class Covariates:
     @classmethod
     def of(cls, factors: Mapping[Factor, Category | Number], batches: Batches[Observations], width: int) -> Covariates:
         """`width` is the number of columns in the model."""
-        column = {name: each.variable.column if isinstance(each, Category) else each.source.column for name, each in factors.items()}
-        names = {column[name]: each.name if isinstance(each, Category) else each.source.name for name, each in factors.items()}
+        column = {
+            name: each.variable.column if isinstance(each, Category) else each.source.column
+            for name, each in factors.items()
+        }
+        names = {
+            column[name]: each.name if isinstance(each, Category) else each.source.name
+            for name, each in factors.items()
+        }
         levels: dict[str, list[Any] | None] = dict.fromkeys(names)
         levels |= {column[name]: each.levels for name, each in factors.items() if each.levels}
         known = batches.map(partial(_known, levels)).keep()
@@ -46,7 +52,9 @@ class Covariates:
         lacking = {list(levels)[place] for place in supports}
         entries = known.sum(partial(_row_sums, supports))["rows"] * width
         limits.require_within(entries, ENTRIES, "entries in the completed design", "Use fewer incomplete covariates.")
-        return cls(levels, supports, Terms.of([(), *((name,) for name in factors if column[name] not in lacking)], factors))
+        return cls(
+            levels, supports, Terms.of([(), *((name,) for name in factors if column[name] not in lacking)], factors)
+        )
 
     def completed(self, batch: Observations) -> Iterator[tuple[Observations, pa.Table, Completed]]:
         """Some of the students at a time, with a table of their completed rows."""
@@ -70,7 +78,9 @@ def _known(levels: Mapping[str, list[Any] | None], batch: Observations) -> tuple
 
 
 def _row_counts(supports: Mapping[int, Support], values: Floats) -> Ints:
-    return np.where(np.isnan(values[:, list(supports)]), [len(each.values) for each in supports.values()], 1).prod(axis=1)
+    return np.where(np.isnan(values[:, list(supports)]), [len(each.values) for each in supports.values()], 1).prod(
+        axis=1
+    )
 
 
 def _row_sums(supports: Mapping[int, Support], known: tuple[Floats, Floats]) -> Sums:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from groupscore.common import limits
 from groupscore.common.arrays import Floats
 from groupscore.common.batches import Batches
-from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 from groupscore.models.distributions import DistributionFit, Sampled, fit_distribution
 from groupscore.models.fitting import Estimates
@@ -27,6 +25,7 @@ from groupscore.stages.models.observations import Observations
 from groupscore.study.sections.results import Table
 from groupscore.survey.intervals import wilson_interval
 from groupscore.survey.regression.wald import wald_test
+from groupscore.survey.statistics import Levels
 
 STATISTICS = 3_000
 
@@ -46,15 +45,25 @@ def _fit(request: MixtureRequest, cuts: Mapping[str, float], group: Group, batch
         batches = batches.keep()
         covariates = Covariates.of(factors, batches, len(group.x.columns.names) + len(group.further.columns.names))
         designs["z"] = covariates.complete.design
-    categories = list({(name,): None for each in (group.x, group.further) for name in each.columns.categories(tuple(each.columns.factors))})
+    categories = list(
+        {
+            (name,): None
+            for each in (group.x, group.further)
+            for name in each.columns.categories(tuple(each.columns.factors))
+        }
+    )
     parts = Terms.of([(), *categories * bool(request.statistic)], factors)
     count = len(parts.columns.names) * max(len(request.at), len(cuts), 5)
     limits.require_within(count, STATISTICS, "statistics", "Use fewer categories or percentiles.")
-    sampled = batches.expand(partial(_sampled, group, parts, covariates if covariates and covariates.supports else None))
+    sampled = batches.expand(
+        partial(_sampled, group, parts, covariates if covariates and covariates.supports else None)
+    )
     # On the reporting scale from the start, so that every result is.
     items = latent.items.standardised(-latent.offset / latent.slopes[0], 1 / latent.slopes[0])
     supports = list(covariates.supports.values()) if covariates else []
-    fitted = fit_distribution(sampled, items, request.distribution, request.components, designs, supports, group.inference.contrast)
+    fitted = fit_distribution(
+        sampled, items, request.distribution, request.components, designs, supports, group.inference.contrast
+    )
     return _statistics(request, cuts, group, parts, fitted) if request.statistic else _coefficients(group, fitted)
 
 
@@ -93,11 +102,13 @@ def _normality(group: Group, fitted: DistributionFit) -> dict[str, Any]:
     return row | {"estimate": found["f"], "df": found["df2"], "p": found["p"], "flag": ""}
 
 
-def _statistics(request: MixtureRequest, cuts: Mapping[str, float], group: Group, parts: Terms, fitted: DistributionFit) -> Rows:
+def _statistics(
+    request: MixtureRequest, cuts: Mapping[str, float], group: Group, parts: Terms, fitted: DistributionFit
+) -> Rows:
     population, groups = fitted.population, parts.columns.names
     if request.statistic == "percentile":
         percents = Table(statistic="percentile", at=request.at).percents
-        terms, found = [f"p{each:g}" for each in percents], population.percentiles(percents)
+        terms, found = [f"p{each:.10g}" for each in percents], population.percentiles(percents)
     elif request.statistic == "levels":
         terms, found = _levels(cuts, population.below(list(cuts.values())), len(groups))
     else:
@@ -107,20 +118,33 @@ def _statistics(request: MixtureRequest, cuts: Mapping[str, float], group: Group
     if request.statistic == "levels":
         counted = columns["estimate"], columns["se"], columns["df"], np.array(fitted.fit.students)
         columns["ci_low"], columns["ci_high"] = wilson_interval(*counted, group.inference.confidence)
-    heads = [(name, label, term) for name, label in zip(["all", *groups[1:]], parts.columns.labels, strict=True) for term in terms]
+    heads = [
+        (name, label, term)
+        for name, label in zip(["all", *groups[1:]], parts.columns.labels, strict=True)
+        for term in terms
+    ]
     return [
-        group.marked({"group": name, "label": label, "term": term, **row, "flag": "no estimate" * bool(np.isnan(row["estimate"]))}, name)
+        group.marked(
+            {
+                "group": name,
+                "label": label,
+                "term": term,
+                **row,
+                "flag": "no estimate" * bool(np.isnan(row["estimate"])),
+            },
+            name,
+        )
         for (name, label, term), row in zip(heads, as_rows(columns), strict=True)
     ]
 
 
 def _levels(cuts: Mapping[str, float], below: Estimates, groups: int) -> tuple[list[str], Estimates]:
     """Each level's percentage from the lowest up, and then the percentages at or above each cut."""
-    names = list(cuts)
 
     def percents(shares: Floats, whole: float) -> Floats:
-        shares = shares.reshape(groups, len(names), -1)
-        return 100 * np.hstack([np.diff(shares, axis=1, prepend=0, append=whole), whole - shares]).reshape(-1, shares.shape[2])
+        shares = shares.reshape(groups, len(cuts), -1)
+        return 100 * np.hstack([np.diff(shares, axis=1, prepend=0, append=whole), whole - shares]).reshape(
+            -1, shares.shape[2]
+        )
 
-    terms = [f"below {names[0]}", *names, *(f"at or above {name}" for name in names)]
-    return terms, Estimates(percents(below.values, 1)[:, 0], percents(below.deviations, 0))
+    return Levels(dict(cuts)).terms, Estimates(percents(below.values, 1)[:, 0], percents(below.deviations, 0))

@@ -45,7 +45,9 @@ def factors_of_study(run: PublishedItems, request: StudyFactorRequest) -> Result
     """The factors default to the subscales. Guessing parameters are held at the run's."""
     published, subscales = run.published, [run.subscales[each] for each in run.subscale_of_item]
     chosen = _matching(request.items or ["*"], run.items.names, "`items`", subscales)
-    rows = [row | {"subscale": subscale} for row, subscale, used in zip(run.given, subscales, chosen, strict=True) if used]
+    rows = [
+        row | {"subscale": subscale} for row, subscale, used in zip(run.given, subscales, chosen, strict=True) if used
+    ]
     described = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
     items = run.items.take(chosen)
     items = _modelled(items, request.model) if request.model else items
@@ -56,17 +58,24 @@ def factors_of_study(run: PublishedItems, request: StudyFactorRequest) -> Result
     inference = Inference(design, taylor, published.settings.reporting.confidence)
     read = partial(_of_lake, where, run.unpack, chosen, inference)
     try:
-        return _result(run.rows([*where.columns, "unit"], where.values).expand(read), items, request, described, inference)
+        return _result(
+            run.rows([*where.columns, "unit"], where.values).expand(read), items, request, described, inference
+        )
     finally:
         published.lake.engine.release()
 
 
 def factors_of_file(table: PlainTable, request: FileFactorRequest) -> Result:
-    weight, cluster = (name and table.column(name, f"the {role}") for role, name in (("weight", request.weight), ("cluster", request.cluster)))
+    weight, cluster = (
+        name and table.column(name, f"the {role}")
+        for role, name in (("weight", request.weight), ("cluster", request.cluster))
+    )
     design = [name for name in (weight, cluster) if name]
     names = np.array([name for name in table.columns if name not in design])
     ids = [table.find(each) for each in _IDS]
-    names = names[_matching(request.items, names, "`items`") if request.items else ~np.isin(names, [each for each in ids if each])]
+    names = names[
+        _matching(request.items, names, "`items`") if request.items else ~np.isin(names, [each for each in ids if each])
+    ]
     if not len(names):
         raise InputError(f"{table.name} has no column of scores.")
     try:
@@ -87,11 +96,15 @@ def _modelled(items: Items, model: str) -> Items:
     return replace(items, models=np.where(items.max_score == 1, *_MODELS.get(model, ("2PL", "GPCM"))))
 
 
-def _of_lake(where: Filter, unpack: Unpacker, chosen: Bools, inference: Inference, table: pa.Table) -> Iterator[Answered]:
+def _of_lake(
+    where: Filter, unpack: Unpacker, chosen: Bools, inference: Inference, table: pa.Table
+) -> Iterator[Answered]:
     sample, selected = values_of(table["sample"]) * inference.design.independent, where(table)
     for each in np.unique(sample[selected]):
         own = table.filter(selected & (sample == each))
-        weights = inference.weights(values_of(own["weight"]), replicates_of(own, inference.design), values_of(own["unit"]), int(each))
+        weights = inference.weights(
+            values_of(own["weight"]), replicates_of(own, inference.design), values_of(own["unit"]), int(each)
+        )
         yield Answered.among(unpack(own).on_items(chosen, unpack.categories), weights)
 
 
@@ -120,9 +133,14 @@ def _matching(patterns: Sequence[str], names: Any, purpose: str, subscales: Sequ
     for pattern in patterns:
         wanted = folded(pattern)
         found = np.array([name == wanted or fnmatchcase(name, wanted) for name in known])
-        found = found if found.any() or not subscales else np.array([folded(each or "") == wanted for each in subscales])
+        found = (
+            found if found.any() or not subscales else np.array([folded(each or "") == wanted for each in subscales])
+        )
         if not found.any():
-            raise InputError(f"No item is called '{pattern}', in {purpose}. {suggestion(pattern, [*names, *filter(None, dict.fromkeys(subscales))])}")
+            raise InputError(
+                f"No item is called '{pattern}', in {purpose}. "
+                f"{suggestion(pattern, [*names, *filter(None, dict.fromkeys(subscales))])}"
+            )
         chosen |= found
     return chosen
 
@@ -154,13 +172,21 @@ def _structure(items: Items, request: FactorRequest, described: Described) -> St
     return Structure(list(factors), np.column_stack(list(factors.values())), list(testlets), testlet, request.bifactor)
 
 
-def _result(students: Batches[Answered], items: Items, request: FactorRequest, described: Described, inference: Inference) -> Result:
+def _result(
+    students: Batches[Answered], items: Items, request: FactorRequest, described: Described, inference: Inference
+) -> Result:
     structure = request.dimensions or _structure(items, request, described)
     found = fit_factors(students, items, structure, inference.contrast)
     kinds, item, factor = (list(each) for each in zip(*found.terms, strict=True))
-    rows = as_rows({"term": kinds, "item": item, "factor": factor} | inference.columns(kinds, found.estimates, found.fit))
+    rows = as_rows(
+        {"term": kinds, "item": item, "factor": factor} | inference.columns(kinds, found.estimates, found.fit)
+    )
     for place, (row, at_bound) in enumerate(zip(rows, found.at_bound, strict=True)):
-        rows[place] = row = row | found.fit.criteria | {"n": found.fit.students, "flag": "fixed" * bool(np.isnan(row["se"]))}
+        rows[place] = row = (
+            row | found.fit.criteria | {"n": found.fit.students, "flag": "fixed" * bool(np.isnan(row["se"]))}
+        )
         if at_bound:
-            rows[place] = withheld(row, "no standard error: the estimate is at its bound", 0.0 if row["term"] == "variance" else None)
+            rows[place] = withheld(
+                row, "no standard error: the estimate is at its bound", 0.0 if row["term"] == "variance" else None
+            )
     return replace(Result.of_rows(rows), variance=inference.describe())

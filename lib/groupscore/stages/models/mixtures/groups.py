@@ -78,12 +78,20 @@ class Group:
     marks: dict[str, tuple[str, bool, bool]]
 
     def answered(self, batch: Observations) -> Answered:
-        return Answered(batch.responses, self.inference.weights(batch.weight, batch.replicates, batch.unit, batch.sample))
+        return Answered(
+            batch.responses, self.inference.weights(batch.weight, batch.replicates, batch.unit, batch.sample)
+        )
 
     def rows(self, found: Mapping[tuple[str, str], Estimates], fit: Fit) -> Rows:
         """A row for each estimate, which is known by its kind and the column or component that it belongs to."""
-        joined = Estimates(*(np.concatenate([getattr(each, part) for each in found.values()]) for part in ("values", "deviations")))
-        labels = {name: label for each in (self.x, self.further) for name, label in zip(each.columns.names, each.columns.labels, strict=True)}
+        joined = Estimates(
+            *(np.concatenate([getattr(each, part) for each in found.values()]) for part in ("values", "deviations"))
+        )
+        labels = {
+            name: label
+            for each in (self.x, self.further)
+            for name, label in zip(each.columns.names, each.columns.labels, strict=True)
+        }
         rows = as_rows(self.inference.columns([kind for kind, _ in found], joined, fit))
         return [
             self.marked({"term": term_name(kind, name), "label": labels.get(name, ""), **row, "flag": ""}, name)
@@ -135,7 +143,10 @@ def fit_groups(
             data = stack.enter_context(observations(published, request, constant, names, responders_only=True))
         latent, plan = _one_subscale(data), judged.plan
         inference = Inference(plan.design, plan.taylor, published.settings.reporting.confidence, school_effects)
-        x, second = Terms.of([()] * formula.intercept + formula.terms, plan.factors), Terms.of([(), *sorted(more, key=len)], plan.factors)
+        x, second = (
+            Terms.of([()] * formula.intercept + formula.terms, plan.factors),
+            Terms.of([(), *sorted(more, key=len)], plan.factors),
+        )
         groups = {
             target: Group(_name(judged, target), latent, x, second, inference, _marks(judged, target))
             for target in judged.prepared.bases
@@ -169,10 +180,15 @@ def _marks(data: ModelData, target: int) -> dict[str, tuple[str, bool, bool]]:
 def _fitted(data: ModelData, groups: Mapping[int, Group], fitter: Fitter) -> dict[int, Rows]:
     if len(groups) > 1 and data.prepared.students.max() <= IN_ONE_TASK:
         places = {target: place for place, target in enumerate(groups)}
-        gathered = data.batches.regroup(lambda batch: [(places[batch.target], batch)] if batch.target in places else [], len(groups))
+        gathered = data.batches.regroup(
+            lambda batch: [(places[batch.target], batch)] if batch.target in places else [], len(groups)
+        )
         return gathered.sum(partial(_fitted_in_task, groups, fitter))
     batches = data.batches.keep() if len(groups) > 1 else data.batches
-    return {target: _explained(fitter, group, batches.expand(partial(_of_target, target))) for target, group in groups.items()}
+    return {
+        target: _explained(fitter, group, batches.expand(partial(_of_target, target)))
+        for target, group in groups.items()
+    }
 
 
 def _of_target(target: int, batch: Observations) -> list[Observations]:
@@ -194,11 +210,19 @@ def _table(judged: ModelData, data: ModelData, fitted: Mapping[int, Rows]) -> di
     """A group that the reporting rules withhold keeps one row, with the reason."""
     targets, rows = [], list[dict[str, Any]]()
     for target, students in zip(data.prepared.targets.tolist(), data.prepared.students.tolist(), strict=True):
-        unfitted = _marks(judged, target)[""][0] if target in judged.prepared.targets else "no estimate: no student is complete"
+        unfitted = (
+            _marks(judged, target)[""][0]
+            if target in judged.prepared.targets
+            else "no estimate: no student is complete"
+        )
         own = fitted.get(target) or [{"flag": unfitted}]
         rows += [row | {"n": students} for row in own]
         targets += [target] * len(own)
-    names = [name for name in dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row) if name not in ("n", "flag")]
+    names = [
+        name
+        for name in dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        if name not in ("n", "flag")
+    ]
     names = [*(names or ["term", "estimate", "se"]), "n", "flag"]
     blanks = {"term": "", "label": "", "group": "", "model": "", "item": "", "identified": None}
     own_columns = {name: [row.get(name, blanks.get(name, np.nan)) for row in rows] for name in names}

@@ -75,7 +75,8 @@ def _diagnosed(fitted: GuessingFit) -> Rows:
             return ""
         if np.isnan(row["interval_width"]):
             return "not identified: the likelihood has no peak in this item's parameters"
-        few = row["floor_share"] < _FEW_SHOW_IT
-        return f"not identified: {'the item is too easy for any student to show its floor' if few else 'c trades off against b and the slope'}"
+        if row["floor_share"] < _FEW_SHOW_IT:
+            return "not identified: the item is so easy that few students show its floor"
+        return "not identified: c trades off against b and the slope"
 
     return [row | {"flag": reason(row)} for row in as_rows(fitted.diagnosis())]

@@ -43,7 +43,9 @@ class Inference:
         if self.taylor is None:
             return between_clusters(units, totals)
         sample = self.taylor.sample[units]
-        return np.hstack([self.taylor.deviations(s, units[sample == s], totals[sample == s]) for s in np.unique(sample)])
+        return np.hstack(
+            [self.taylor.deviations(s, units[sample == s], totals[sample == s]) for s in np.unique(sample)]
+        )
 
     def describe(self) -> str:
         if self.taylor:
@@ -53,7 +55,10 @@ class Inference:
         return "a sandwich over clusters" if self.clustered else "the observed information, or a sandwich if weighted"
 
     def df(self, estimates: Estimates, fit: Fit) -> Floats:
-        design, (terms, count) = self.taylor.replication(self.design) if self.taylor else self.design, estimates.deviations.shape
+        design, (terms, count) = (
+            self.taylor.replication(self.design) if self.taylor else self.design,
+            estimates.deviations.shape,
+        )
         if not design.count:
             return np.full(terms, count - 1.0 if self.clustered else max(fit.students - len(fit.point), 1.0))
         samples = np.arange(count // design.count)
@@ -68,7 +73,10 @@ class Inference:
         logged = np.array([kind.endswith(_ON_LOGS) for kind in kinds]) & (values > 0)
         positive = np.where(logged, values, 1)
         centre, error = np.where(logged, np.log(positive), values), se / positive
-        low, high = (np.where(logged, np.exp(np.minimum(each, 700)), each) for each in t_interval(centre, error, df, self.confidence))
+        low, high = (
+            np.where(logged, np.exp(np.minimum(each, 700)), each)
+            for each in t_interval(centre, error, df, self.confidence)
+        )
         p = np.where(np.isin(kinds, _TESTED), two_sided_p(centre, error, df), np.nan)
         return {"estimate": values, "se": se, "df": df, "p": p, "ci_low": low, "ci_high": high}
 
