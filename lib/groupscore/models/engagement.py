@@ -7,6 +7,7 @@ effects u and v are independent and normal (Aitkin and Aitkin, 2011).
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,6 +24,7 @@ from groupscore.models.item_tables import (
     Curve,
     Tables,
     intercept_parameters,
+    node_spacing,
     normal_log_masses,
     single,
 )
@@ -50,11 +52,27 @@ class EngagementBatch:
 
 @dataclass(frozen=True)
 class Lines:
-    """Equally spaced nodes of ability, and of the standardised school effects on ability and on guessing."""
+    """Equally spaced nodes of ability, and of the standardised school effects on ability and on guessing.
+
+    `telling` is the precision that one student adds to each of those effects.
+    """
 
     theta: Floats
     ability: Floats
     guessing: Floats
+    telling: Floats
+
+    def runs(self, sizes: Ints) -> Iterator[tuple[Ints, slice, slice]]:
+        """A few schools at a time, with their nodes on each line. A small school skips most of a large one's."""
+        lines = self.ability, self.guessing
+        gaps = [line[1] - line[0] if len(line) > 1 else np.inf for line in lines]
+        strides = np.maximum(node_spacing(1 + np.outer(sizes, self.telling)) / gaps + 1e-9, 1).astype(int)
+        entries = np.cumsum(sizes * np.prod(list(map(len, lines))) // strides.prod(axis=1)) // _ENTRIES_AT_ONCE
+        firsts = np.union1d(run_starts(entries), run_starts(strides.sum(axis=1)))
+        for own in np.split(np.arange(len(sizes)), firsts[1:]):
+            least = strides[own].min(axis=0)
+            u, v = (slice(len(line) // 2 % each, None, each) for line, each in zip(lines, least, strict=True))
+            yield own, u, v
 
 
 @dataclass(frozen=True)
@@ -237,24 +255,22 @@ class EngagementLikelihood:
         of_school = np.add.reduceat(weight, schools) / sizes
         within, chance = weight / np.repeat(of_school, sizes), self.guessing_given_school(batch.membership)
         engaged, guessing = np.exp(np.maximum(engaged - top, _LOWEST_LOG)), chance * np.exp(guessed - top)
-        log_prior = np.add.outer(*(normal_log_masses(each) for each in (self.lines.ability, self.lines.guessing)))
-        log_likelihood, surprise = weight @ top, np.empty_like(chance)
-        firsts = run_starts(schools * log_prior.size // _ENTRIES_AT_ONCE)
-        for own in np.split(np.arange(len(schools)), firsts[1:]):
+        log_likelihood, surprise = weight @ top, np.zeros_like(chance)
+        of_ability, of_guessing = np.zeros_like(engaged), np.zeros(len(weight))
+        for own, u, v in self.lines.runs(sizes):
             some = slice(schools[own[0]], schools[own[-1]] + sizes[own[-1]])
-            mixed = engaged[:, None, some] * (1 - chance[:, some]) + guessing[:, some]
-            joint = (
-                np.add.reduceat(np.log(mixed) * within[some], schools[own] - some.start, axis=2) + log_prior[..., None]
-            )
+            mixed = engaged[u, None, some] * (1 - chance[v, some]) + guessing[v, some]
+            joint = np.add.reduceat(np.log(mixed) * within[some], schools[own] - some.start, axis=2)
+            joint += normal_log_masses(self.lines.ability[u])[:, None, None]
+            joint += normal_log_masses(self.lines.guessing[v])[:, None]
             peak = joint.max(axis=(0, 1))
             posterior = np.exp(np.maximum(joint - peak, _LOWEST_LOG))
             mass = posterior.sum(axis=(0, 1))
             log_likelihood += of_school[own] @ (peak + np.log(mass))
             posterior /= mass
             ratio = np.repeat(posterior, sizes[own], axis=2) / mixed
-            engaged[:, some] *= np.einsum("uvs,vs->us", ratio, 1 - chance[:, some])
-            guessing[:, some] *= ratio.sum(axis=0)
-            surprise[:, some] = guessing[:, some] - chance[:, some] * np.repeat(
-                posterior.sum(axis=0), sizes[own], axis=1
-            )
-        return log_likelihood, engaged, guessing.sum(axis=0), surprise
+            of_ability[u, some] = engaged[u, some] * np.einsum("uvs,vs->us", ratio, 1 - chance[v, some])
+            guessed = guessing[v, some] * ratio.sum(axis=0)
+            of_guessing[some] = guessed.sum(axis=0)
+            surprise[v, some] = guessed - chance[v, some] * np.repeat(posterior.sum(axis=0), sizes[own], axis=1)
+        return log_likelihood, of_ability, of_guessing, surprise

@@ -31,6 +31,8 @@ SCHOOL_NODES = 121
 WIDEST_INTERVAL = 0.25
 """A guessing parameter whose 95% interval is wider cannot be told from both no guessing and chance on four options."""
 _NEAR_FLOOR = 0.1
+_MOST_ON_GUESSING = 0.12
+"""About the most that a student tells of the log odds of guessing: 0.25 if classes were equal and plain to see."""
 _SCHOOL_VARIANCES = {"ability": "school_variance", "guessing": "guessing_school_variance"}
 _STARTS_FROM = {"4PL": "3PL", "quadratic": "2PL", "cubic": "quadratic"}
 _FREE_SLOPES = {"Rasch": "2PL", "3PL": "2PL", "PCM": "GPCM"}
@@ -98,51 +100,48 @@ class Guessing:
         exposure = sums["counted"].sum(axis=1) / sums["students"]
         return cls(batches, template, floored, exposure, sums["students"], sums["largest"].value, contrast)
 
+    def model(self, curves: str) -> EngagementModel:
+        items = self.with_floor if curves in ("3PL", "4PL") else self.template.items
+        return replace(self.template, curves=curves, items=items)
+
     def search(self, curves: str, tolerance: float = 0.01) -> tuple[EngagementModel, Summit]:
         """The maximum, near enough for comparing likelihoods. A model starts from the one that it extends."""
         if curves not in self._summits:
-            items = self.with_floor if curves in ("3PL", "4PL") else self.template.items
-            model = replace(self.template, curves=curves, items=items)
-            known = {}
+            model, known = self.model(curves), {}
             if curves in _STARTS_FROM:
                 simpler, summit = self.search(_STARTS_FROM[curves])
                 known = dict(zip(field_of(simpler.parameters, "name"), summit.point, strict=True))
             point = np.array([known.get(each.name, each.start) for each in model.parameters])
             if not known:
-                point = fitting.search(self._lined(model, point), self.batches, point, len(point) / 2).point
-            model = self._lined(model, point)
+                point = fitting.search(self.lined(model, point), self.batches, point, len(point) / 2).point
+            model = self.lined(model, point)
             self._summits[curves] = model, fitting.search(model, self.batches, point, tolerance)
         return self._summits[curves]
 
     def fit(self, curves: str) -> GuessingFit:
         """With errors. The caller decides what to make of `fit.fault`."""
         model, summit = self.search(curves, 0.5)
-        model = self._lined(model, summit.point)
+        model = self.lined(model, summit.point)
         remedy = "Use fewer terms or a simpler model, or leave that item out."
         summit = fitting.require_converged(
             fitting.search(model, self.batches, summit.point), f"the {curves} model", remedy
         )
         return GuessingFit(self, model, fitting.with_errors(model, self.batches, summit, self.contrast))
 
-    def _lined(self, model: EngagementModel, point: Floats) -> EngagementModel:
+    def lined(self, model: EngagementModel, point: Floats) -> EngagementModel:
         """With nodes as fine and as wide as this point needs, and some room to move."""
         slopes = np.array([point[model.places("slopes", item)[0]] for item in range(len(model.items))])
         information = 1.2 * (self.exposure * peak_information(model.items)) @ np.minimum(slopes**2, 25)
         variances = {kind: point[model.places(kind)] for kind in ("ability", "guessing")}
         farthest = self.batches.sum(partial(_farthest_mean, point[model.places("x")]))["mean"].value
         reach = max(5.6 * np.sqrt(1 + variances["ability"].sum()), min(farthest, 20) + 4.5)
-        # The most that one student can tell about the school's effect.
-        telling = {"ability": information / (1 + information), "guessing": 0.15}
-        lines = [
-            even_nodes(1 + self.largest_school * telling[kind] * (1.2 * own[0] + 0.02), 5.0)
-            if len(own)
-            else np.zeros(1)
-            for kind, own in variances.items()
-        ]
+        most = {"ability": information / (2 + information), "guessing": _MOST_ON_GUESSING}
+        telling = np.array([most[kind] * (1.2 * own + 0.02).sum() for kind, own in variances.items()])
+        lines = [even_nodes(1 + self.largest_school * each, 5.0) if each else np.zeros(1) for each in telling]
         remedy = "Its schools are too large for it: leave the school effects out."
         limits.require_within(max(map(len, lines)), SCHOOL_NODES, "nodes for a school effect", remedy)
         theta = even_nodes(max(1 + information, 2.5 * (model.curves in ("quadratic", "cubic")) * information, 8), reach)
-        return replace(model, lines=Lines(theta, *lines))
+        return replace(model, lines=Lines(theta, lines[0], lines[1], telling))
 
 
 @dataclass(frozen=True)
@@ -258,12 +257,15 @@ def _outline(items: Items, school_effects: bool, seated: Seated) -> Sums:
 def _prepared(
     items: Items, x: Whitening, membership: Whitening, school_effects: bool, seated: Seated
 ) -> EngagementBatch:
+    sizes = np.diff(_school_starts(seated, school_effects), append=len(seated.students.responses))
+    # Schools of a size share their nodes, so they are made neighbours.
+    order = np.argsort(np.repeat(sizes, sizes), kind="stable")
     weights, designs = seated.students.weights, seated.designs
     if school_effects and weights.shifts is None and weights.cluster is None:
         weights = replace(weights, cluster=seated.school)
-    blocks = list(answer_blocks(seated.students.responses, len(items), items.categories))
-    whitened = designs["x"] @ x.matrix[:, 1:], designs["membership"] @ membership.matrix
-    return EngagementBatch(weights, blocks, *whitened, _school_starts(seated, school_effects))
+    blocks = list(answer_blocks(seated.students.responses.take(order), len(items), items.categories))
+    whitened = designs["x"][order] @ x.matrix[:, 1:], designs["membership"][order] @ membership.matrix
+    return EngagementBatch(weights.take(order), blocks, *whitened, np.cumsum(np.sort(sizes)) - np.sort(sizes))
 
 
 def _farthest_mean(slopes: Floats, batch: EngagementBatch) -> Sums:

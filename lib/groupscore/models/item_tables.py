@@ -146,9 +146,14 @@ def merged(parts: Sequence[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
     return columns, total.T
 
 
+def node_spacing(precision: Floats | float) -> Floats:
+    """At this spacing the trapezoid rule integrates a normal posterior to about 2 parts in 10,000."""
+    return np.minimum(1.45 / np.sqrt(precision), 1.1)
+
+
 def even_nodes(precision: float, reach: float = 5.5) -> Floats:
     """Equally spaced nodes for a standard normal variable whose posterior has at most this precision."""
-    spacing = min(1.45 / np.sqrt(precision), 1.1)
+    spacing = float(node_spacing(precision))
     return spacing * np.arange(-(half := int(reach / spacing + 0.5)), half + 1)
 
 
