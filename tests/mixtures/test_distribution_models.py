@@ -109,7 +109,7 @@ def test_mass_points_are_counted_and_placed():
 
 def test_more_points_than_a_short_test_can_place_are_refused():
     items = bank(3, (("Rasch", 1),))
-    sampled, _ = sample(normal, items=items)
+    sampled, _ = sample(normal, count=400, items=items)
     with pytest.raises(ConvergenceError, match=r"do not identify the points distribution.*fewer components"):
         fit_distribution(Held([Sampled(sampled.students, sampled.x[:, :1])]), items, "points", 5)
 

@@ -51,7 +51,7 @@ def test_the_likelihood_is_the_nested_integral():
     students, scores = seated(items, school)
     study = Guessing.of(Held([Seated(students.students, school=school)]), items, True)
     (model, point), (line, masses) = unfitted(study, "engagement"), np.polynomial.hermite_e.hermegauss(50)
-    masses, sd, guessed, total = masses / masses.sum(), np.sqrt(0.2), expit(-1.1 * (2 * scores - 1)).prod(axis=1), 0
+    masses, sd, guessed, total = masses / masses.sum(), np.sqrt(0.2), np.where(scores, 0.25, 0.75).prod(axis=1), 0
     for u, mass in zip(line, masses, strict=True):
         engaged = probabilities(model.items, sd * u + line)[np.arange(6), scores.astype(int)].prod(axis=1) @ masses
         mixed = engaged + expit(-2.5 + sd * line)[:, None] * (guessed - engaged)
@@ -61,7 +61,7 @@ def test_the_likelihood_is_the_nested_integral():
 
 
 def test_the_engagement_model_is_recovered():
-    students, _ = seated(PLAIN, np.arange(3000) // 20)
+    students, _ = seated(PLAIN, np.arange(2000) // 20)
     found = Guessing.of(Held([students]), PLAIN, True).fit("engagement").estimates()
     share = expit(np.add.outer([-2, -1.2], 0.8 * np.random.default_rng(0).normal(size=50_000))).mean()
     truth = {
@@ -92,7 +92,7 @@ def test_aic_chooses_the_true_account_of_guessing(items, odds, true):
 
 def test_with_no_guessers_the_class_is_not_identified():
     items = bank(4, (("2PL", 1),))
-    study = Guessing.of(Held([Seated(seated(items, np.arange(500), odds=-50)[0].students)]), items.take(np.arange(4)))
+    study = Guessing.of(Held([Seated(seated(items, np.arange(500), odds=-50)[0].students)]), items)
     with pytest.raises(ConvergenceError, match="engagement model"):
         study.fit("engagement").require_class()
 

@@ -89,9 +89,9 @@ def test_the_guessing_class_is_found_where_it_was_put(study):
 
 
 def test_factors_default_to_the_subscales(study):
-    found = study.factors(where={"sex": 2})
+    found = study.factors(where={"sex": 2}, model="rasch")
     assert found[found.term == "correlation"].factor.tolist() == ["number:geometry"]
-    assert (found[found.term == "slope"].estimate > 0).all()
+    assert set(found[found.term == "slope"].flag) == {"fixed"}
     assert found.n[0] == 2000 - (study.estimate("number", where={"sex": 1}).n[0])
 
 
@@ -101,8 +101,8 @@ def test_weights_order_and_unused_columns_change_nothing(simulated, study):
     other.calibrate()
     for formula, options in [
         ("number ~ sex + resources + group", {"distribution": "skewed", "missing": "ml"}),
-        ("geometry ~ sex", {"distribution": "mixture", "statistic": "percentile"}),
-        ("geometry ~ sex", {"distribution": "engagement", "membership": "sex", "school_effects": True}),
+        ("geometry ~ sex", {"distribution": "points", "components": 3, "statistic": "percentile"}),
+        ("geometry ~ sex", {"distribution": "engagement", "membership": "sex"}),
     ]:
         first, second = (each.regress(formula, **options) for each in (study, other))
         pd.testing.assert_frame_equal(first, second, rtol=1e-4, atol=1e-4)

@@ -22,6 +22,7 @@ TOLERANCE = 1e-6
 _MEMORY = 12
 _STALE_AFTER = 6
 _ROUNDING = 1e-14
+_PATIENCE, _NEGLIGIBLE = 15, 2e-3
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,18 @@ def climb(
     point = np.clip(field_of(parameters, "start") if start is None else start, lower, upper)
     here = evaluate(point, True)
     information, age, radius, secants = here.information, 0, 1.0, list[tuple[Floats, Floats]]()
+    heights = []
     for passes in range(1, max_passes + 1):
         assert information is not None
         curvature = _corrected(information, secants)
         step, gain = _best_step(here.gradient, curvature, lower - point, upper - point, stride)
         slowest = parameters[int(np.argmax(np.abs(step / stride)))].name
         log.debug("pass %d: log-likelihood %.6f, %.2g to gain, most in %s", passes, here.objective, gain, slowest)
-        if gain < tolerance or radius < 1e-9 or passes == max_passes:
+        heights.append(here.objective)
+        # Along a curved ridge the model keeps promising a gain that no step can collect.
+        stalled = radius < 1e-9 or (passes > _PATIENCE and here.objective - heights[-_PATIENCE] < _NEGLIGIBLE / 10)
+        converged = gain < max(tolerance, _NEGLIGIBLE * stalled)
+        if converged or radius < 1e-9 or passes == max_passes:
             break
         if np.abs(step / stride).max() > radius:
             step, gain = _best_step(here.gradient, curvature, lower - point, upper - point, radius * stride)
@@ -116,7 +122,7 @@ def climb(
         if rise > 0:
             point, here = reached, there
             information, age = (information, age + 1) if there.information is None else (there.information, 0)
-    return Summit(point, here, passes, gain < max(tolerance, 1e-3 * (radius < 1e-9)), slowest)
+    return Summit(point, here, passes, converged, slowest)
 
 
 def _corrected(information: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:

@@ -2,7 +2,7 @@
 
 An engaged student has ability x'b + u + e, with e standard normal, and answers by the items' curves. A guessing student
 answers each item with probabilities of its own, whatever the ability. The log odds of guessing are m'g + v. The school
-effects u and v are independent and normal (Aitkin and Aitkin, 2011).
+effects u and v are independent and normal.
 """
 
 from __future__ import annotations
@@ -34,7 +34,6 @@ from groupscore.models.whitening import Whitening
 CURVES = ("2PL", "3PL", "4PL", "quadratic", "cubic", "engagement")
 LEAST = 1e-5
 MOST_GUESSING = 0.6
-_FARTHEST_ODDS = 7.0
 _ENTRIES_AT_ONCE = 60_000
 _LOWEST_LOG = -300.0
 
@@ -119,11 +118,9 @@ class EngagementModel:
             Parameter(f"guessing on {name}", 0.18, LEAST, MOST_GUESSING, 0.1, (LEAST,)),
             Parameter(f"slipping on {name}", 0.02, LEAST, 0.99 - MOST_GUESSING, 0.1, (LEAST,)),
         ]
-        bounds = (-_FARTHEST_ODDS, _FARTHEST_ODDS)
+        bounds, chance = (LEAST, 1 - LEAST), 0.25 if self.guessable[item] else 0.15
         chances = [
-            Parameter(
-                f"guessers' score {score} on {name}", (-1.1 if self.guessable[item] else -2) * score, *bounds, 1, bounds
-            )
+            Parameter(f"guessers' step {score} on {name}", chance, *bounds, 0.15, bounds)
             for score in range(1, items.max_score[item] + 1)
         ]
         slope = Parameter(f"slope of {name}", items.slope[item], -STEEPEST, STEEPEST)
@@ -140,11 +137,6 @@ class EngagementModel:
 
     def places(self, kind: str, item: int | np.integer = -1) -> Ints:
         return self._layout[1][kind, int(item)]
-
-    def chances(self, point: Floats, item: int) -> Floats:
-        """A guessing student's probability of each score."""
-        odds = np.exp(np.r_[0, point[self.places("chances", item)]])
-        return odds / odds.sum()
 
     def at(self, point: Floats) -> EngagementLikelihood:
         assert self.lines is not None
@@ -164,7 +156,7 @@ class EngagementModel:
         curve = Curve.linear(self.items, item, point[steps], np.r_[slopes, steps], point[slopes] @ powers, powers)
         if len(ends):
             curve = _with_asymptotes(curve, point[ends], ends)
-        return _with_guessers(curve, self.chances(point, item), chances) if self.has_class else curve
+        return _with_guessers(curve, point[chances], chances) if self.has_class else curve
 
 
 def _with_asymptotes(curve: Curve, ends: Floats, columns: Ints) -> Curve:
@@ -177,10 +169,11 @@ def _with_asymptotes(curve: Curve, ends: Floats, columns: Ints) -> Curve:
 
 
 def _with_guessers(curve: Curve, chances: Floats, columns: Ints) -> Curve:
-    """The guessing class is one more node, the last."""
+    """The guessing class is one more node, the last. `chances` are those of passing each step once it is reached."""
+    passed, failed = np.tri(len(chances) + 1, len(chances), -1), np.eye(len(chances) + 1, len(chances))
     gradient = np.pad(curve.gradient, ((0, len(columns)), (0, 0), (0, 1)))
-    gradient[-len(columns) :, :, -1] = np.eye(len(chances))[1:] - chances[1:, None]
-    log_p = np.column_stack([curve.log_p, np.log(chances)])
+    gradient[-len(columns) :, :, -1] = (passed / chances - failed / (1 - chances)).T
+    log_p = np.column_stack([curve.log_p, passed @ np.log(chances) + failed @ np.log1p(-chances)])
     return replace(curve, log_p=log_p, columns=np.r_[curve.columns, columns], gradient=gradient)
 
 

@@ -16,7 +16,7 @@ from scipy.special import ndtr
 from groupscore.common import limits
 from groupscore.common.arrays import Floats, Ints, run_starts
 from groupscore.common.batches import Batches, Largest, Sums
-from groupscore.common.errors import InputError
+from groupscore.common.errors import ConvergenceError, InputError
 from groupscore.irt.items import Items
 from groupscore.models import fitting
 from groupscore.models.answered import Answered, category_sums, starting_values
@@ -158,10 +158,23 @@ class GuessingFit:
         variances = {key: found.pop(key) for key in list(found) if key[0].endswith(("variance", "sd"))}
         return found | ({("guessing_share", ""): self._share()} if self.model.has_class else {}) | variances
 
+    @property
+    def item_fault(self) -> str:
+        """What is wrong with some items' curves, which leaves the regressions standing."""
+        chances = np.concatenate([self.model.places("chances", item) for item in range(len(self.model.items))])
+        return self.fit.among(~np.isin(np.arange(len(self.fit.point)), chances)).fault
+
     def require_class(self) -> None:
-        """An item's own faults leave the regressions standing, and are left to `fit.fault`."""
+        """Where no student guesses, some class still fits the noise, so it must earn its parameters."""
         remedy = "There may be no guessing class here: compare the models with `guessing`, or use fewer terms."
         self.fit.among(field_of(self.fit.parameters, "focus")).require_identified("the engagement model", remedy)
+        plain, summit = self.study.search("2PL")
+        aic = fitting.criteria(summit.height.objective, len(plain.parameters), self.study.students)["aic"]
+        if aic <= self.fit.criteria["aic"]:
+            raise ConvergenceError(
+                f"These data do not identify the engagement model: its AIC is {self.fit.criteria['aic']:.1f}, and "
+                f"without the class it is {aic:.1f}. There is no sign of students who only guess."
+            )
 
     def at_bound(self) -> set[tuple[str, str]]:
         return {
@@ -180,7 +193,7 @@ class GuessingFit:
             found |= {("guessing", name): value for name, value in zip(model.membership.names, odds, strict=True)}
             places = [model.places("chances", item)[0] for item in np.flatnonzero(model.guessable)]
             if places:
-                found["guessing_success", ""] = np.mean(1 / (1 + np.exp(-point[places])))
+                found["guessing_success", ""] = point[places].mean()
         for kind, unit in (("guessing", 1), ("ability", sd**2)):
             if len(model.places(kind)):
                 found[_SCHOOL_VARIANCES[kind], ""] = point[model.places(kind)[0]] / unit

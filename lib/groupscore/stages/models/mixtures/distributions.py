@@ -14,6 +14,7 @@ from groupscore.common.batches import Batches
 from groupscore.common.result import Result
 from groupscore.models.distributions import DistributionFit, Sampled, fit_distribution
 from groupscore.models.fitting import Estimates
+from groupscore.models.whitening import Design
 from groupscore.stages.analysis.measures import _cuts
 from groupscore.stages.analysis.published import Outcome, Published
 from groupscore.stages.models.latent import Latent
@@ -44,7 +45,7 @@ def _fit(request: MixtureRequest, cuts: Mapping[str, float], group: Group, batch
     if request.missing == "ml" and factors:
         batches = batches.keep()
         covariates = Covariates.of(factors, batches, len(group.x.columns.names) + len(group.further.columns.names))
-        designs["z"] = covariates.complete.design
+        designs["z"] = covariates.complete.design if covariates.supports else Design()
     categories = list(
         {
             (name,): None

@@ -55,7 +55,7 @@ def _coefficients(group: Group, fitted: GuessingFit) -> Rows:
     ability, both = len(model.x.names), len(model.x.names) + len(model.membership.names)
     rows[both:both] = group.dropped("guessing", group.further, model.membership.names)
     rows[ability:ability] = group.dropped("coefficient", group.x, model.x.names)
-    return [row | fit.criteria | {"flag": row["flag"] or fit.fault} for row in rows]
+    return [row | fit.criteria | {"flag": row["flag"] or fitted.item_fault} for row in rows]
 
 
 def _compared(study: Guessing) -> Rows:
