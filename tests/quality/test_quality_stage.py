@@ -129,6 +129,18 @@ def test_small_groups_are_withheld(made):
     assert 4 not in set(study.fit("curves", by="group")["group"])
 
 
+def test_a_group_in_one_school_has_no_error_and_few_schools_are_withheld(made, study):
+    chosen = {"where": {"school": [1, 2]}}
+    for found in (study.dif("school", **chosen), study.reliability(by="school", **chosen)):
+        assert found["estimate"].notna().any() and found["se"].isna().all()
+        assert set(found["flag"]) == {"no standard error: all students are in one school"}
+    strict = made.study(FAST | {"reporting": {"suppress": True, "min_students": 0, "min_schools": 3}})
+    found = strict.reliability("options", **chosen)
+    assert found[["students", "percent"]].isna().all(axis=None) and set(found["flag"]) == {
+        "suppressed: fewer than 3 schools"
+    }
+
+
 def test_the_stage_is_repeated_only_for_its_own_inputs(tmp_path):
     made = Simulated(tmp_path, students=300, strata=6)
 

@@ -73,7 +73,7 @@ def option_statistics(sums: Sums) -> dict[str, Floats]:
     share = ratio(with_rest, sums["rest"][0][:, None])
     distance = ratio(mean - rest.mean_y[:, None], rest.sd_y[:, None])
     return {
-        "n": n.astype(int),
+        "students": n.astype(int),
         "percent": 100 * ratio(weight, weight.sum(axis=1, keepdims=True)),
         "mean_rest": 100 * mean,
         "point_biserial": distance * np.sqrt(ratio(share, np.round(1 - share, 12))),

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints, ragged_positions, run_starts, slices
+from groupscore.common.batches import Sums
 from groupscore.common.keyed_random import key_of, scoped, uniforms
 
 NOT_PRESENTED = 255
@@ -93,7 +94,7 @@ class Sheet:
 class Roll:
     """Student s met the items at `offsets[s]` to `offsets[s + 1]`; those with the same `form` met the same ones.
 
-    `names` is whatever the caller needs to say who the students are, and `left_out` counts others by reason.
+    `names` is whatever the caller needs to say who the students are, and `notes` any sums about the batch.
     """
 
     students: Students
@@ -104,7 +105,7 @@ class Roll:
     score: Floats
     points: Floats
     names: Any = None
-    left_out: dict[str, int] = field(default_factory=dict)
+    notes: Sums = field(default_factory=dict)
 
     def sheets(self) -> list[Sheet]:
         """Small forms share a sheet, and a large one is cut."""

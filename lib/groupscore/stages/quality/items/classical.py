@@ -86,9 +86,10 @@ def option_table(takers: Takers, per: str | None) -> Result:
         columns = {"code": options.codes, "kind": options.kinds, "points": options.points} | statistics
         piece = {"section": sections.names[section], "item": np.array(takers.names)[item]}
         piece |= {name: values.ravel() for name, values in columns.items()}
-        students = np.repeat(statistics["n"].sum(axis=1), options.codes.shape[1])
-        listed = (statistics["n"].ravel() > 0) & (students >= takers.least) | (options.points.ravel() > 0)
-        pieces.append(in_cell(takers, cell, only(withheld(takers, piece, students, ["n"]), listed)))
+        students = np.repeat(statistics["students"].sum(axis=1), options.codes.shape[1])
+        reportable = (students >= takers.least) & (not takers.verdict(0, cell)[0])
+        listed = (statistics["students"].ravel() > 0) & reportable | (options.points.ravel() > 0)
+        pieces.append(in_cell(takers, cell, only(withheld(takers, piece, students), listed)))
     return result(pieces, takers)
 
 

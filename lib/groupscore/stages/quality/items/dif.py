@@ -26,7 +26,7 @@ from groupscore.quality.items.moments import ratio
 from groupscore.quality.items.sections import Sections
 from groupscore.quality.items.sheets import Sheet
 from groupscore.stages.quality.items.classical import named
-from groupscore.stages.quality.items.tabling import Piece, choice_of, result, withheld
+from groupscore.stages.quality.items.tabling import Piece, choice_of, judged, result, withheld
 from groupscore.stages.quality.items.takers import Takers
 from groupscore.survey.intervals import benjamini_hochberg, two_sided_p
 from groupscore.survey.variance import Replication
@@ -226,7 +226,8 @@ def _piece(takers: Takers, comparison: Comparison, focal: int, columns: Piece) -
         few, f"no category: fewer than {FEWEST_STUDENTS} students in a group", list(map(_in_words, category))
     )
     piece = head | named(takers, np.arange(len(students))) | columns | {"category": category}
-    return withheld(takers, piece | {"p_adjusted": adjusted, "flag": flags}, students, ["category"])
+    piece = withheld(takers, piece | {"p_adjusted": adjusted, "flag": flags}, students)
+    return judged(takers, piece, comparison.grouping, [focal, comparison.reference])
 
 
 def _in_words(category: str) -> str:

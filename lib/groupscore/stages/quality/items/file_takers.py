@@ -161,4 +161,6 @@ class _Reader:
         if self.individual:
             order = {"file": np.full(len(batch), file), "row": batch.rows, KEY: key.view(np.int64)}
             names = pa.table(order | ({"id": as_text(batch.table[self.id])} if self.id else {}))
-        return self.unroll(self.scorer.wide(batch, dict(enumerate(self.columns))), students, names, tally.left_out)
+        return self.unroll(
+            self.scorer.wide(batch, dict(enumerate(self.columns))), students, names, {"left_out": tally.left_out}
+        )

@@ -54,6 +54,8 @@ def fit_piece(takers: Takers, curves: Curves, test: dict[str, Floats]) -> Piece:
 def curve_table(takers: Takers, grid: Grid) -> Result:
     sums, pieces = takers.sum(partial(curve_sums, grid)), []
     for cell, members in _groups(takers, grid).items():
+        if takers.verdict(0, cell)[0]:
+            continue
         item, points = curve_points(takers, grid, Curves.of(grid, total_of(sums[each] for each in members)))
         pieces.append(in_cell(takers, cell, named(takers, item) | points))
     return result(pieces, takers)

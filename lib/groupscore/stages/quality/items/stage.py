@@ -53,8 +53,8 @@ class Quality:
 
     def fingerprint(self, calibration: str) -> str:
         settings, dif = self._settings, self._settings.quality.dif
-        least = settings.reporting.suppress and settings.reporting.min_students
-        return fingerprint_of("quality", calibration, dif, dif is None and settings.conditioning.main, least)
+        rules = settings.reporting.suppress and settings.reporting.model_dump(exclude={"confidence"})
+        return fingerprint_of("quality", calibration, dif, dif is None and settings.conditioning.main, rules)
 
     def check(self, variables: Variables, students: int) -> None:
         for name in self._settings.quality.dif or []:
@@ -99,6 +99,7 @@ class Quality:
         if len(cells) > 1:
             untested = {name: np.full(len(takers.names), np.nan) for name in test}
             large = takers.cells(grid.model.grouping, FEWEST_STUDENTS)
+            large = [cell for cell in large if not takers.verdict(grid.model.grouping, cell)[0]]
             groups = zip(takers.groupings[-1].names(np.array(large, int)), large, strict=True)
             fits += [_fit(takers, grid, name, curves[cell], untested) for name, cell in groups]
         pieces = {"item_statistics": list(item_pieces(takers, blocks, sums["items"])), "item_fit": fits}

@@ -15,6 +15,7 @@ from groupscore.quality.items.sheets import Roll, Students
 from groupscore.stages.analysis.published import Outcome as Score
 from groupscore.stages.analysis.published import replicates_of
 from groupscore.stages.analysis.selection import Filter, Tally
+from groupscore.stages.analysis.support import SupportRules
 from groupscore.stages.cells import Cells
 from groupscore.stages.export.students import Columns, identified
 from groupscore.stages.published_items import PublishedItems
@@ -54,19 +55,26 @@ class StudyTakers(Takers):
         self.knows_population = not request.where
         self.least = published.settings.reporting.min_students * published.settings.reporting.suppress
 
+        self._support = SupportRules.of(published.settings.reporting, published.stated_design)
         selected = Filter.of(request.where, ingested.variables)
         drawn = request.with_theta and "condition" in published.stages
         names = ["file", "row", *(each.stored for each in self.identified({}).values())] if request.individual else []
         reader = _Reader(
             Unroller.of(outcomes, self.options, request.individual),
             selected,
+            self._support,
             self.groupings,
             self.design if request.with_errors else None,
             [published.scores[name] for name in run.subscales] if drawn else [],
             run.scales if drawn else None,
             names,
         )
-        columns = [*selected.columns, *names, *(column for cells in self.groupings for column in cells.columns)]
+        columns = [
+            *selected.columns,
+            *self._support.counted,
+            *names,
+            *(column for cells in self.groupings for column in cells.columns),
+        ]
         wanted: list[Wanted] = [
             ("responses", ingested.record, ["items", "codes", "scores"]),
             ("weights", ingested.record, ["sample", "weight", *(["replicates"] if reader.design else [])]),
@@ -91,6 +99,12 @@ class StudyTakers(Takers):
     def identified(self, own: Columns) -> Columns:
         return identified(self.run.published, own)
 
+    def verdict(self, grouping: int, cell: int) -> tuple[str, str]:
+        students = np.array([self.census["cells"][grouping][cell]])
+        found = self._support.judge(self.census["support"][grouping], np.zeros(1, int), np.array([cell]), students)
+        reason = "; ".join(found.flags[0])
+        return (reason, "") if found.suppressed[0] else ("", reason)
+
     def left_out(self) -> dict[str, int]:
         return self.run.published.left_out(super().left_out())
 
@@ -99,6 +113,7 @@ class StudyTakers(Takers):
 class _Reader:
     unroll: Unroller
     selected: Filter
+    support: SupportRules
     groupings: list[Cells]
     design: Replication | None
     scores: list[Score]
@@ -128,4 +143,5 @@ class _Reader:
             theta,
         )
         names = table.select(list(dict.fromkeys([KEY, *self.names]))) if self.names else None
-        return self.unroll(table, students, names, tally.left_out)
+        support = {index: self.support.sums(table, cells) for index, cells in enumerate(students.cells.T)}
+        return self.unroll(table, students, names, {"left_out": tally.left_out, "support": support})

@@ -17,6 +17,7 @@ from groupscore.quality.items.sheets import Sheet
 from groupscore.stages.analysis.estimate import cell_columns
 from groupscore.stages.quality.items.takers import Takers
 
+_INFERENCE = ("se", "difference_se", "df", "p", "p_adjusted", "category")
 T = TypeVar("T")
 Piece = dict[str, Any]
 """Columns of some rows. A value that is no array or list fills its column."""
@@ -55,20 +56,34 @@ def per_test(sections: Sections, function: Callable[[tuple[int, int], Sheet], Su
 
 
 def in_cell(takers: Takers, cell: int, piece: Piece) -> Piece:
-    """The piece after the code and label of each `by` variable."""
-    cells = takers.groupings[0]
+    """The piece as its group may be reported, after the code and label of each `by` variable."""
+    cells, piece = takers.groupings[0], judged(takers, piece, 0, [cell])
     columns = cell_columns(cells, [variable.name for variable in cells.variables], np.array([cell]))
     return {name + "_code" * (name in piece): values[0] for name, values in columns.items()} | piece
 
 
-def withheld(takers: Takers, piece: Piece, students: Any, telling: Sequence[str] = ()) -> Piece:
-    """The piece, with a `flag`, and without the numbers or other `telling` columns of the rows that are suppressed."""
-    small, flags = np.broadcast_to(np.less(students, takers.least), _length(piece)), piece.get("flag", "")
-    hidden: Piece = {"flag": np.where(small, f"suppressed: fewer than {takers.least} students", flags)}
-    for name, values in piece.items() if small.any() else ():
-        if isinstance(values, np.ndarray) and (values.dtype.kind in "fb" or name in telling):
+def withheld(takers: Takers, piece: Piece, students: Any) -> Piece:
+    """The piece, with a `flag`, and without the numbers of those rows that rest on too few students."""
+    return _blanked(piece, np.less(students, takers.least), None, f"suppressed: fewer than {takers.least} students")
+
+
+def judged(takers: Takers, piece: Piece, grouping: int, cells: Sequence[int]) -> Piece:
+    """The piece without what the reporting rules deny to any of its groups."""
+    suppressed, no_error = (max(each) for each in zip(*(takers.verdict(grouping, cell) for cell in cells), strict=True))
+    if suppressed or (no_error and "se" in piece):
+        return _blanked(piece, True, None if suppressed else _INFERENCE, suppressed or no_error)
+    return piece
+
+
+def _blanked(piece: Piece, rows: Any, names: Sequence[str] | None, reason: str) -> Piece:
+    """Without `names`, every measure goes: the counts that say how large a row is stay."""
+    rows = np.broadcast_to(rows, _length(piece))
+    hidden: Piece = {"flag": np.where(rows, reason, piece.get("flag", ""))}
+    for name, values in piece.items() if rows.any() else ():
+        is_measure = isinstance(values, np.ndarray) and (values.dtype.kind in "fb" or name in ("category", "students"))
+        if is_measure and (names is None or name in names):
             hidden[name] = values.astype(float if values.dtype.kind == "f" else object)
-            hidden[name][small] = None
+            hidden[name][rows] = None
     return piece | hidden
 
 

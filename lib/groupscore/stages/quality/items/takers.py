@@ -82,7 +82,7 @@ class Takers(ABC):
         """These columns of a table of students, after those that say who each is."""
 
     @cached_property
-    def sheets(self) -> Dataset[tuple[list[Sheet], dict[str, int]]]:
+    def sheets(self) -> Dataset[tuple[list[Sheet], Sums]]:
         return self.rolls.map(_sheets).keep()
 
     def sum(self, function: Callable[[Sheet], Sums]) -> Sums:
@@ -140,6 +140,10 @@ class Takers(ABC):
         enough = self.forms and self.census["students"] >= _STUDENTS_TO_MATCH_ON_A_FORM * len(self.forms) * groups
         return self.sections(per or ("form" if enough else None))
 
+    def verdict(self, grouping: int, cell: int) -> tuple[str, str]:
+        """Why a group is suppressed, and why it has no standard errors; either may be empty."""
+        return "", ""
+
     def is_sparse(self, sections: Sections) -> bool:
         """Whether students met only a part of even the shortest section, as in an adaptive test."""
         return self.census["responses"] < _SPARSE * self.census["students"] * min(map(len, sections.items))
@@ -193,7 +197,7 @@ class Unroller:
                     points[item, place] = options.points[item, place]
         return cls(*(table if (table != -1).any() else None for table in (scores, points)))
 
-    def __call__(self, packed: Any, students: Students, names: pa.Table | None, left_out: dict[str, int]) -> Roll:
+    def __call__(self, packed: Any, students: Students, names: pa.Table | None, notes: Sums) -> Roll:
         (offsets, item), code = unpacked(packed["items"], np.uint16), unpacked(packed["codes"], np.uint8)[1]
 
         def replaced(values: Floats, table: Floats | None) -> Floats:
@@ -202,18 +206,20 @@ class Unroller:
         score = replaced(unpacked(packed["scores"], np.float32)[1], self.scores)
         forms: Any = whole(packed["items"]).fill_null(b"").dictionary_encode()
         form = values_of(pc.rank(forms.dictionary))[values_of(forms.indices)]
-        return Roll(students, form, offsets, item, code, score, replaced(score, self.points), names, left_out)
+        return Roll(students, form, offsets, item, code, score, replaced(score, self.points), names, notes)
 
 
-def _sheets(roll: Roll) -> tuple[list[Sheet], dict[str, int]]:
-    return roll.sheets(), roll.left_out | {"no responses": int((np.diff(roll.offsets) == 0).sum())}
+def _sheets(roll: Roll) -> tuple[list[Sheet], Sums]:
+    return roll.sheets(), total_of(
+        [roll.notes, {"left_out": {"no responses": int((np.diff(roll.offsets) == 0).sum())}}]
+    )
 
 
 def _over_sheets(function: Callable[[Sheet], Sums], batch: tuple[list[Sheet], Any]) -> Sums:
     return total_of(map(function, batch[0]))
 
 
-def _census(meetings: Callable[[Sheet], Sums], subscale: Ints, batch: tuple[list[Sheet], dict[str, int]]) -> Sums:
+def _census(meetings: Callable[[Sheet], Sums], subscale: Ints, batch: tuple[list[Sheet], Sums]) -> Sums:
     def of_sheet(sheet: Sheet) -> Sums:
         cells = [np.unique(column, return_counts=True) for column in sheet.students.cells.T]
         of_subscale = subscale[sheet.items, None] == np.unique(subscale[sheet.items])
@@ -224,4 +230,4 @@ def _census(meetings: Callable[[Sheet], Sums], subscale: Ints, batch: tuple[list
             "longest": Largest(int((sheet.presented.astype(np.float32) @ of_subscale.astype(np.float32)).max())),
         }
 
-    return _over_sheets(of_sheet, batch) | {"left_out": batch[1]}
+    return _over_sheets(of_sheet, batch) | batch[1]
