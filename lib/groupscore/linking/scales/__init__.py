@@ -1,0 +1,1 @@
+"""Scale linking, vertical scales and links between assessments."""

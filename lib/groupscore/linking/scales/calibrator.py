@@ -1,0 +1,124 @@
+"""Calibration for a link, in which the priors steady single items but must not move the groups.
+
+A prior pulls each item a little, but all items the same way, and only the few common items hold a group against that.
+Slope priors then distort the groups' SDs, and difficulty priors shrink their growth. So the priors keep their spreads
+and are centred on the items themselves, as a short first fit finds them.
+"""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.common.errors import InputError, listing
+from groupscore.irt.calibration import ScaleFit, calibrate, starting_items
+from groupscore.irt.items import Items
+from groupscore.irt.priors import ItemPriors
+from groupscore.irt.scale import Scale
+from groupscore.linking.scales.samples import Sample
+
+log = logging.getLogger(__name__)
+
+FEWEST_ANSWERS = 20
+_FIRST_TOLERANCE = 0.1
+_SDS_PER_LOGIT = 1.2
+
+
+class _Placed(Scale):
+    """A scale whose starting values already suit its held items."""
+
+    def on_metric_of_held_items(self) -> Scale:
+        return self
+
+
+@dataclass(frozen=True)
+class Start:
+    """`home` is the group in which each item was answered most."""
+
+    scale: Scale
+    home: Ints
+
+    def centred(self, scale: Scale) -> Scale:
+        """With priors that pull neither on the origin nor on any group's unit."""
+        items, priors = scale.items, self.scale.priors
+        if priors.difficulty and priors.applies.any():
+            spread = priors.difficulty[1] * (scale.sds.mean() + np.ptp(scale.means))
+            priors = replace(priors, difficulty=(items.difficulty[priors.applies].mean(), spread))
+        if priors.log_slope:
+            on = priors.applies & items.estimable[:, 0]
+            pull = np.bincount(self.home, priors.evaluate(items)[1][:, 0] * items.slope * on)
+            shift = -pull / np.maximum(np.bincount(self.home, on), 1) * priors.log_slope[1] ** 2
+            priors = replace(priors, metric=priors.metric * np.exp(shift[self.home]))
+        return _Placed(**vars(replace(scale, priors=priors)))
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    """How a sample's items are calibrated. `held` ones keep the parameters that the sample's items have."""
+
+    priors: ItemPriors
+    held: Bools
+    tolerance: float = 2e-4
+    max_passes: int = 500
+
+    @classmethod
+    def of(cls, items: Items) -> Calibrator:
+        """With nothing held, and light priors on 3PL items."""
+        count = len(items)
+        priors = ItemPriors(items.guesses, np.ones(count), np.full(count, 0.2125), (0, 0.5), (0, 2), 10)
+        return cls(priors, np.zeros(count, bool))
+
+    def take(self, chosen: Bools) -> Calibrator:
+        return replace(self, priors=self.priors.take(chosen), held=self.held[chosen])
+
+    def usable(self, items: Items, counts: Floats, wanted: Bools, where: str) -> Bools:
+        """The wanted items that are held and answered, or that enough students answered with every score among them."""
+        earned, answered = ((counts > 0) | ~items.has_category).all(axis=-1), wanted & counts.any(axis=-1)
+        usable = answered & (self.held | earned & (counts.sum(axis=-1) >= FEWEST_ANSWERS))
+        reason = f"fewer than {FEWEST_ANSWERS} answers, or a score that nobody earned"
+        if not usable.any():
+            raise InputError(f"No item can be calibrated in {where}: each has {reason}. Check the selection.")
+        if (answered & ~usable).any():
+            log.warning("Left out in %s, with %s: %s.", where, reason, listing(items.names[answered & ~usable]))
+        return usable
+
+    def start(self, name: str, items: Items, counts: Floats) -> Start:
+        """Starting values from the counts (group, item, category)."""
+        level, answers = _rough_levels(items, counts), counts.sum(axis=2)
+        rough = starting_items(items, counts.sum(axis=0), self.held, self.priors.chance)
+        moved = rough.standardised(-level @ answers / np.maximum(answers.sum(axis=0), 1), 1.0)
+        items = items.with_values(np.where(self.held[:, None], items.values, moved.values))
+        priors = replace(self.priors, applies=self.priors.applies & ~self.held)
+        scale = Scale(name, items, self.held, priors, level, np.ones(len(level)))
+        return Start(scale.on_metric_of_held_items(), answers.argmax(axis=0))
+
+    def fit(self, sample: Sample, starts: list[Start], scale_of_item: Ints, names: list[str]) -> list[ScaleFit]:
+        run = partial(calibrate, sample.examinees, scale_of_item=scale_of_item, group_names=names)
+        scales = [start.centred(start.scale) for start in starts]
+        if (self.priors.applies & ~self.held).any() and (self.priors.log_slope or self.priors.difficulty):
+            first = run(scales, tolerance=_FIRST_TOLERANCE, max_passes=self.max_passes)
+            scales = [start.centred(fit.scale) for start, fit in zip(starts, first, strict=True)]
+        return run(scales, tolerance=self.tolerance, max_passes=self.max_passes)
+
+    def fit_together(self, sample: Sample, name: str, wanted: Bools | None = None) -> tuple[Sample, Bools, ScaleFit]:
+        """One scale for all groups: the sample on the items that were used, which those are, and the fit."""
+        wanted = np.ones(len(sample.items), bool) if wanted is None else wanted
+        used = self.usable(sample.items, sample.counts.sum(axis=0), wanted, "the sample")
+        part = sample.on_items(used)
+        start = self.take(used).start(name, part.items, sample.counts[:, used])
+        return part, used, self.fit(part, [start], np.zeros(used.sum(), int), sample.names)[0]
+
+
+def _rough_levels(items: Items, counts: Floats) -> Floats:
+    """The groups' levels, from the first, in an additive model of the logits of their mean scores."""
+    answers = counts.sum(axis=2)
+    share = (counts @ np.arange(items.categories) / items.max_score + 0.5) / (answers + 1)
+    logit, weight = np.log(share / (1 - share)), answers * share * (1 - share) + 1e-9
+    within = weight / weight.sum(axis=0)
+    system = np.diag(weight.sum(axis=1)) - weight @ within.T
+    contrasts = (weight * (logit - (within * logit).sum(axis=0))).sum(axis=1)
+    return _SDS_PER_LOGIT * np.r_[0, np.linalg.solve(system[1:, 1:] + 1e-3 * np.eye(len(system) - 1), contrasts[1:])]

@@ -1,0 +1,86 @@
+"""Each student's influence on functions of a calibration, so that any sample design gives their errors.
+
+The influence is the student's score vector times the inverse of the observed information. It holds the sampling of
+students, their measurement error and the error of the item parameters, with all their covariances.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from groupscore.common import limits
+from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.irt.calibration import ScaleFit
+from groupscore.irt.expectation import Examinees
+from groupscore.irt.scale import Scale
+from groupscore.irt.scoring import credit_matrix, posteriors
+from groupscore.irt.standard_errors import _complete_information, _information_sums, _row_scores
+from groupscore.linking.scales.samples import Estimated, Sample
+
+_FLAT = 1e-7
+
+
+def estimated(
+    sample: Sample, fits: list[ScaleFit], scale_of_item: Ints, values: Floats, rises: list[Floats]
+) -> Estimated:
+    """`rises` has, for each scale, the values' derivatives (value, entry) in the items' values, means and log SDs."""
+    return sample.influenced(values, partial(_influence, sample, fits, scale_of_item, rises))
+
+
+def moment_rises(scale: Scale) -> tuple[Floats, Floats]:
+    """The groups' means and then their SDs, and the derivatives of those."""
+    rises = np.diag(np.r_[np.ones(len(scale.sds)), scale.sds])
+    return np.r_[scale.means, scale.sds], np.pad(rises, ((0, 0), (scale.items.values.size, 0)))
+
+
+@dataclass(frozen=True)
+class _OnScale:
+    """`pulls` (row of the log table, node, value) are the complete-data influences on the values in `moved`."""
+
+    scale: Scale
+    chosen: Bools
+    nodes: Floats
+    log_table: Floats
+    moved: Bools
+    pulls: Floats
+
+    def __call__(self, examinees: Examinees) -> Floats:
+        scale, groups = self.scale, len(self.scale.means)
+        responses = examinees.responses.on_items(self.chosen, scale.items.categories)
+        students = np.flatnonzero(responses.lengths)
+        credits, group = credit_matrix(scale.items, responses.take(students)), examinees.group[students]
+        masses = posteriors(credits @ self.log_table[:-groups], self.nodes, scale.means[group], scale.sds[group])
+        of_items = credits @ self.pulls[:-groups].reshape(credits.shape[1], -1)
+        pulls = of_items.reshape(len(students), *self.pulls.shape[1:]) + self.pulls[-groups:][group]
+        found = np.zeros((len(responses), len(self.moved)))
+        found[np.ix_(students, self.moved)] = (masses[:, None] @ pulls)[:, 0]
+        return found
+
+
+def _influence(sample: Sample, fits: list[ScaleFit], scale_of_item: Ints, rises: list[Floats]) -> partial[Floats]:
+    for fit in fits:
+        count = int(fit.scale.free_in_vector.sum())
+        limits.require_within(count, limits.PARAMETERS_WITH_ERRORS, "item parameters", "Use fewer items or groups.")
+    points = [(fit.scale, fit.nodes) for fit in fits]
+    sums = sample.examinees.sum(partial(_information_sums, points, scale_of_item))
+    parts = []
+    for index, (fit, rise) in enumerate(zip(fits, rises, strict=True)):
+        free, moved = fit.scale.free_in_vector, np.abs(rise).sum(axis=1) > 0
+        certain = np.add(*_complete_information(fit))
+        units = np.sqrt(np.abs(np.diag(certain))) + 1e-12
+        information = (certain - fit.weight_factor * sums[index]["missing"]) / np.outer(units, units)
+        directions = np.zeros((moved.sum(), len(free)))
+        directions[:, free] = rise[moved][:, free] / units @ np.linalg.pinv(information, _FLAT, hermitian=True) / units
+        scores, entries = _row_scores(fit.scale, fit.nodes)
+        pulls = fit.weight_factor * scores.swapaxes(1, 2) @ directions.T[entries]
+        parts.append(
+            _OnScale(fit.scale, scale_of_item == index, fit.nodes, fit.scale.log_table(fit.nodes), moved, pulls)
+        )
+    return partial(_summed, parts)
+
+
+def _summed(parts: list[_OnScale], examinees: Examinees) -> Floats:
+    return np.sum([part(examinees) for part in parts], axis=0)
