@@ -19,7 +19,12 @@ from groupscore.survey.intervals import t_quantile
 from scipy.special import ndtr
 
 PLAN = AssessmentPlan(items=30, blocks=2, subscales=1, questions=0, school_size=10, school_variance=0.05)
-QUICK = {"tables": [], "calibration.standard_errors": False, "conditioning.plausible_values": 10}
+QUICK = {
+    "tables": [],
+    "calibration.standard_errors": False,
+    "conditioning.plausible_values": 10,
+    "quality.enabled": False,
+}
 PROFICIENT = 275
 TRUTHS = {
     "mean": lambda cycle: SCALE * cycle.mean,

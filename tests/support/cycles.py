@@ -19,7 +19,12 @@ from groupscore.study.simulated_cycles import write_cycles
 
 TINY = {"items": 12, "blocks": 2, "subscales": 1, "questions": 0, "strata": 30, "school_size": 10}
 TWO_PL = (("2PL", 0.8), ("GPCM", 0.2))
-QUICK = {"tables": [], "calibration.standard_errors": False, "conditioning.plausible_values": 5}
+QUICK = {
+    "tables": [],
+    "calibration.standard_errors": False,
+    "conditioning.plausible_values": 5,
+    "quality.enabled": False,
+}
 
 
 def simulated_cycles(plans, common, seed=1, wobble=0.0, **plan):

@@ -10,7 +10,7 @@ def three(tmp_path_factory):
     """Three published cycles of two subscales. item014 grows harder in 2018, and item021 easier in 2021."""
     plans = [CyclePlan(1500), CyclePlan(1500, 0.3, 1.1, {13: 0.8}), CyclePlan(1500, -0.1, 0.9, {20: -0.8})]
     trend = SimulatedTrend(tmp_path_factory.mktemp("three"), plans, 18, items=24, subscales=2)
-    trend.study({"calibration.standard_errors": True}).run()
+    trend.study({"calibration.standard_errors": True, "cycles.2018.quality.enabled": True}).run()
     return trend
 
 

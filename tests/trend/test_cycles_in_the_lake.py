@@ -41,6 +41,28 @@ def test_new_published_figures_are_a_run_to_compare_roll_back_and_prune(two):
     assert len(two.study().drift()) == 8
 
 
+def test_a_later_base_and_reordered_items_give_the_same_change_in_its_own_units(two):
+    before = two.study().trend("number").iloc[0]
+    sd = two.study(cycle=2018).estimate("number", "sd")["estimate"].item()
+    edit(
+        two.folder / "2018/items.csv",
+        lambda items: items[::-1].assign(item=items["item"].str.upper()),
+    )
+    study = two.study({"trend.base": 2018, "trend.published": {"mean": 0, "sd": 2 * sd}})
+    study.run()
+    after = study.trend("number").iloc[0]
+    assert after["estimate_a"] == pytest.approx(0, abs=1e-8)
+    for name in ("estimate", "se", "link_error"):
+        assert after[name] == pytest.approx(2 * before[name], rel=0.02)
+
+
+def test_cycles_with_given_parameters_keep_their_own_scales(two):
+    study = two.study({"trend.published": None, "calibration.parameters": "given"})
+    study.run()
+    change = study.trend("number").iloc[0]
+    assert change["estimate_a"] == pytest.approx(two.true_mean("2018"), abs=4) and change["link_error"] == 0
+
+
 def test_one_cycles_failed_gate_holds_back_all(two):
     edit(two.folder / "2018/students.parquet", lambda rows: rows[:200])
     with pytest.raises(GateError, match="in cycle 2018, the students of all went from 300 to 200"):
@@ -83,6 +105,7 @@ def test_a_student_erased_before_the_study_became_a_cycle_stays_out(two):
         ({"trend.drift.split": "item099"}, "no cycle has the item 'item099'"),
         ({"trend.link_error": {"2015-2019": 1}}, "Did you mean '2015-2018'"),
         ({"trend.published": None, "calibration.origin": None}, "Nothing ties number in cycle 2015 to the constants"),
+        ({"trend.published": None, "trend.base": 2018}, "A new scale has its origin in 2015"),
         ({"cycles.2018": "absent.yaml"}, "Cannot read .*absent.yaml"),
         ({"cycles.2019.seed": 2}, "Cannot set cycles.2019.seed: there is no such cycle"),
         ({"cycles": ["a.yaml"]}, "`cycles` gives each cycle's study file"),
@@ -101,10 +124,11 @@ def test_items_that_do_not_match_are_named(two, capsys):
     assert code == 2 and "is 2PL in number in cycle 2015, but Rasch in number in cycle 2018" in error
 
 
-def test_a_weak_link_is_flagged_and_a_broken_one_refused(two):
+def test_a_weak_link_is_flagged_and_a_broken_one_refused(two, caplog):
     common = [f"item{number:03d}" for number in range(5, 13)]
     study = two.study({"trend.drift.split": common[3:]})
     study.run()
+    assert caplog.text.count("Weakly linked to cycle 2015") == 1
     assert study.trend("number")["flag"].item() == "weak link: 3 common items of number"
     with pytest.raises(InputError, match="links cycle 2018 to cycle 2015"):
         two.study({"trend.drift.split": common}).run()

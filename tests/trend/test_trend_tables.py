@@ -48,6 +48,7 @@ def test_every_reader_sees_a_cycle_on_the_trend_scale(three, capsys):
     assert middle.export("scores").filter(like="composite").to_numpy().mean() == pytest.approx(
         three.true_mean("2018"), abs=3
     )
+    assert len(middle.export("item_statistics")) >= 24
     code, out, error = command(capsys, "estimate", three.file, "--score", "composite", "--format", "csv")
     assert code == 0 and "Reading 2021, the latest cycle" in error
     assert pd.read_csv(io.StringIO(out))["estimate"].item() == pytest.approx(three.true_mean("2021"), abs=3)
@@ -168,7 +169,7 @@ def test_the_examples_run(tmp_path):
     for name in ("three-cycles", "bridge"):
         file = tmp_path / f"{name}.yaml"
         file.write_text((ROOT / f"conf/trend/{name}.yaml").read_text())
-        study = Study.load(file, {"conditioning.plausible_values": 3})
+        study = Study.load(file, {"conditioning.plausible_values": 3, "quality.enabled": False})
         study.run()
         whole = study.trend("composite", against="2015").iloc[-1]
         assert whole["estimate"] == pytest.approx(15, abs=2.5 * whole["se"])

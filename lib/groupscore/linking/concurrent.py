@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -12,9 +14,9 @@ from groupscore.common import limits
 from groupscore.common.arrays import Floats, Ints
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import InputError, listing
+from groupscore.irt import identification
 from groupscore.irt.calibration import ScaleFit, calibrate, on_scale
 from groupscore.irt.expectation import Examinees
-from groupscore.irt.identification import LINKING_STUDENTS
 from groupscore.irt.scale import Scale
 from groupscore.irt.standard_errors import ScaleErrors, standard_errors
 from groupscore.linking.appearances import Appearances
@@ -45,6 +47,24 @@ class Linked:
     passes: int
 
 
+@contextlib.contextmanager
+def _weak_links_named_once() -> Iterator[None]:
+    """Every fit would name them again."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = record.getMessage() in said
+        said.add(record.getMessage())
+        return not known
+
+    identification.log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        identification.log.removeFilter(is_new)
+
+
+@_weak_links_named_once()
 def calibrate_together(
     examinees: Batches[Examinees],
     scales: list[Appearances],
@@ -129,9 +149,10 @@ def _require_links(appearances: Appearances, group_names: list[str]) -> None:
     if (widths < _LEAST_COMMON).any():
         loose = np.array(group_names)[widths[appearances.cycle_of_group] < _LEAST_COMMON]
         raise InputError(
-            f"No chain of at least {_LEAST_COMMON} common items of '{scale.name}', each taken by {LINKING_STUDENTS} "
-            f"students, links {listing(loose)} to {'the fixed items' if scale.has_origin else group_names[0]}. Give a "
-            "common item the same name in each cycle, or link equivalent samples with trend.bridges."
+            f"No chain of at least {_LEAST_COMMON} common items of '{scale.name}', each taken by "
+            f"{identification.LINKING_STUDENTS} students, links {listing(loose)} to "
+            f"{'the fixed items' if scale.has_origin else group_names[0]}. Give a common item the same name in each "
+            "cycle, or link equivalent samples with trend.bridges."
         )
 
 

@@ -19,9 +19,11 @@ from groupscore.stages.ingest.stage import Ingest
 from groupscore.stages.operations.gates import check_gates
 from groupscore.stages.operations.publishing import publish
 from groupscore.stages.pipeline import STAGES
+from groupscore.stages.quality.items.stage import Quality
 from groupscore.stages.tables import Tables
 from groupscore.stages.trend.ledger import Ledger, about
-from groupscore.stages.trend.links import TREND, link_details, linking_input
+from groupscore.stages.trend.link_variance import TREND, linking_input
+from groupscore.stages.trend.links import link_details
 from groupscore.stages.trend.plan import Plan
 from groupscore.stages.trend.scaling import ConditionOnBase, moments_of, scales_of, targets_of
 from groupscore.study.cycles import Cycles, Era
@@ -47,6 +49,8 @@ def run_cycles(lake: Lake, cycles: Cycles, until: str, force: bool) -> Result:
             run.condition(era)
         if "condition" in wanted:
             run.link()
+        for name in plan.items if "quality" in wanted else []:
+            run.quality(name)
         for name in cycles.names if "estimate" in wanted else []:
             run.estimate(name)
         publish(lake, latest, ledger.records, inputs, cycles.settings)
@@ -74,8 +78,12 @@ class _Run:
                     checked[name] = delivery.check()
                 known = checked.get(name) or Ingested(lake, ledger.finished[delivery.fingerprint])
                 self._check(name, known.variables, known.students)
+
+        def write(name: str) -> StageRecord:
+            return deliveries[name].write(lake, checked.pop(name))
+
         for name, delivery in deliveries.items():
-            ledger.one("ingest", name, delivery.fingerprint, lambda: delivery.write(lake, checked.pop(name)))  # noqa: B023
+            ledger.one("ingest", name, delivery.fingerprint, partial(write, name))
         lake.engine.release()
         return inputs
 
@@ -112,9 +120,17 @@ class _Run:
             lambda: StageRecord(fingerprint, {}, link_details(names, eras, records, self._published)),
         )
 
+    def quality(self, name: str) -> None:
+        if self._settings[name].quality.enabled:
+            stage, stages = Quality(self._settings[name]), self._stages(name)
+            fingerprint = stage.fingerprint(stages["calibrate"].fingerprint)
+            self._ledger.one("quality", name, fingerprint, partial(stage.run, CycleLake(self._lake, name), stages))
+            self._lake.engine.release()
+
     def estimate(self, name: str) -> None:
         if self._settings[name].tables:
             stage, stages = Tables(self._settings[name], self._plan.scores[name]), self._stages(name)
+            stages.pop("quality", None)
             fingerprint = stage.fingerprint([record.fingerprint for record in stages.values()])
             self._ledger.one("estimate", name, fingerprint, partial(stage.run, CycleLake(self._lake, name), stages))
 
@@ -125,6 +141,7 @@ class _Run:
         if items := self._plan.items.get(name):
             Calibrate(settings, items).check(variables, students)
             Predictors.of(settings, variables, students)
+            Quality(settings).check(variables, students)
 
     def _bridge(self, new: str, old: str) -> StageRecord:
         earlier = [record.fingerprint for record in self._stages(old).values()]

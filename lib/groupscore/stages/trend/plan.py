@@ -68,22 +68,20 @@ class Plan:
         settings, base = self.cycles.settings, self.items[era.base]
         if self._has_target(era):
             return
-        anchored = {
-            folded(each.subscales[place])
-            for each in map(self.items.get, era.cycles)
-            if each
-            for place in each.subscale_of_item[each.held]
-        }
+        tables = [self.items[name] for name in era.cycles]
+        anchored = {folded(each.subscales[place]) for each in tables for place in each.subscale_of_item[each.held]}
         loose = [name for name in base.subscales if folded(name) not in anchored]
-        scored = [
-            name for name in settings if name not in self.items and name not in (each.bridged_to for each in self.eras)
-        ]
-        unstated = settings[era.base].scales is not None and settings[era.base].calibration.origin is None
-        if loose and (scored or unstated):
-            scale = f"the scores of {listing(scored)}" if scored else "the constants in `scales`"
+        bridged = [each.bridged_to for each in self.eras]
+        if scored := [name for name in settings if name not in self.items and name not in bridged]:
+            scale, otherwise = f"the scores of {listing(scored)}", ""
+        elif era.base != era.cycles[0]:
+            scale, otherwise = "a scale", f" A new scale has its origin in {era.cycles[0]}: leave out trend.base."
+        elif settings[era.base].scales is not None and settings[era.base].calibration.origin is None:
+            scale, otherwise = "the constants in `scales`", " For a new scale, set calibration.origin: sample."
+        else:
+            return
+        if loose:
             raise InputError(
                 f"Nothing ties {listing(loose)} in cycle {era.base} to {scale}. Give its mean and SD in "
-                "trend.published, or hold some items."
-                + " For a new scale, set calibration.origin: sample."
-                * (not scored)
+                f"trend.published, or hold some items.{otherwise}"
             )
