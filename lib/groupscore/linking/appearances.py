@@ -67,8 +67,8 @@ class Appearances:
 
     def starting_at(self, fitted: Scale) -> Appearances:
         """With the values of a fit of `tied`."""
-        moved = {"items": fitted.items.take(self.place), "means": fitted.means, "sds": fitted.sds}
-        return replace(self, scale=Placed(**vars(self.scale) | moved))
+        scale, items = self.scale, fitted.items.take(self.place)
+        return replace(self, scale=Placed(scale.name, items, scale.held, scale.priors, fitted.means, fitted.sds))
 
     def with_centred_priors(self, fitted: Scale) -> Appearances:
         """An item counts with the first cycle that has it."""
