@@ -17,6 +17,7 @@ from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import ConvergenceError
 from groupscore.irt.expectation import Examinees, FormBlock, distinct_patterns, expected_counts, form_blocks
+from groupscore.irt.group_expansion import with_groups_expanded
 from groupscore.irt.identification import require_identified
 from groupscore.irt.items import Items
 from groupscore.irt.maximisation import admissible, lengthened, maximise
@@ -141,7 +142,8 @@ class _Search:
 
     def table(self) -> tuple[Floats, Floats, bool]:
         """What the next E-step needs. It may be rough while later passes will shrink its rounding to nothing."""
-        return self.scale.log_table(self.nodes), self.nodes, self._is_far
+        self._log_table = self.scale.log_table(self.nodes)
+        return self._log_table, self.nodes, self._is_far
 
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
@@ -151,18 +153,21 @@ class _Search:
         total_weight = scale.split_counts(sums["counts"])[1].sum()
         factor = sizes.sum() / total_weight
         counts, log_likelihood = sums["counts"] * factor, sums["log_likelihood"] * factor
-        objective = log_likelihood + scale.priors.evaluate(scale.items)[0][~scale.held].sum()
+        log_prior, pull, _ = scale.priors.evaluate(scale.items)
+        objective = log_likelihood + log_prior[~scale.held].sum()
         posterior_sd = float(np.sqrt(total_weight / sums["precision"]))
         resolved = self.nodes[1] - self.nodes[0] < 1.1 * posterior_sd
         proposal = self._anderson.retreat(objective, slack=1e-2 + 1e-6 * sizes.sum())
         if proposal is None:
-            stepped, information = _em_step(scale, counts, self.nodes, posterior_sd)
+            expected = _Expected(self.nodes, self._log_table, counts, sums["took"], posterior_sd)
+            stepped, information = _em_step(scale, expected, pull)
+            now, plain = scale.vector, stepped.vector
             # An objective from too coarse a grid is no standard to hold the next point to.
             trusted = objective if resolved else -np.inf
-            proposal = self._anderson.advance(scale.vector, stepped.vector, trusted, np.sqrt(information))
-            leapt = scale.at(np.where(scale.free_in_vector, proposal, scale.vector))
+            proposal = self._anderson.advance(now, plain, trusted, np.sqrt(information))
+            leapt = scale.at(np.where(scale.free_in_vector, proposal, now))
             proposal = replace(leapt, items=admissible(leapt.items, stepped.items, scale.priors)).vector
-            self._measure(scale.at(proposal), stepped)
+            self._measure(np.maximum(np.abs(proposal - now), np.abs(plain - now)))
             if self.movement < self._tolerance and passes > 2 and not rough:
                 return ScaleFit(scale, self.nodes, counts, log_likelihood, sizes, factor, passes)
         self.scale = scale.at(proposal)
@@ -171,9 +176,8 @@ class _Search:
         self.nodes = self.scale.grid(posterior_sd, len(self.nodes) * (passes > 3))
         return None
 
-    def _measure(self, *candidates: Scale) -> None:
+    def _measure(self, moves: Floats) -> None:
         now = self.scale
-        moves = np.max([np.abs(other.vector - now.vector) for other in candidates], axis=0)
         item_moves, group_moves = np.split(moves, [now.items.values.size])
         items, groups = item_moves.reshape(len(now.items), -1).max(axis=1), group_moves.max()
         self.movement = max(items.max(), groups)
@@ -195,17 +199,31 @@ class _Search:
             )
 
 
-def _em_step(scale: Scale, counts: Floats, nodes: Floats, posterior_sd: float) -> tuple[Scale, Floats]:
-    """One expanded EM step, and the complete-data information of each entry of the scale's vector."""
-    item_counts, group_counts = scale.split_counts(counts)
+@dataclass(frozen=True)
+class _Expected:
+    """An E-step, with the table that it was taken at."""
+
+    nodes: Floats
+    log_table: Floats
+    counts: Floats
+    took: Floats
+    posterior_sd: float
+
+
+def _em_step(scale: Scale, expected: _Expected, pull: Floats) -> tuple[Scale, Floats]:
+    """One expanded EM step, and the complete-data information of each entry of the scale's vector.
+
+    `pull` is the gradient of the items' priors.
+    """
+    nodes, (item_counts, group_counts) = expected.nodes, scale.split_counts(expected.counts)
     sizes = group_counts.sum(axis=1)
     means = group_counts @ nodes / sizes
     variances = (group_counts * (nodes - means[:, None]) ** 2).sum(axis=1) / sizes
     # Re-standardising moves the items under their priors. Without the priors' pull on the origin and
     # unit, the iteration would settle beside the posterior mode.
-    items, pull = scale.items, scale.priors.evaluate(scale.items)[1]
+    items = scale.items
     origin_pull = (pull[:, 1:-1] * items.slope_multiples).sum(axis=1) @ items.slope
-    origin = 0.0 if scale.has_origin else means[0] + variances[0] * origin_pull / sizes[0]
+    origin = 0.0 if scale.has_origin else means[0] + scale.sds[0] ** 2 * origin_pull / sizes[0]
     unit_pull = np.clip(pull[:, 0] @ items.slope / sizes[0], -0.5, 0.5)
     unit = 1.0 if scale.has_unit else np.sqrt(variances[0] + means[0] ** 2 - origin**2 + unit_pull)
     if not scale.has_origin:
@@ -216,10 +234,13 @@ def _em_step(scale: Scale, counts: Floats, nodes: Floats, posterior_sd: float) -
         sds[0] = 1.0
     items = items.standardised(origin, unit)
     information = np.zeros(items.values.shape)
-    if scale.free.any():
-        problem = scale.free, scale.priors, item_counts, (nodes - origin) / unit
-        improved, information = maximise(items, *problem)
-        information[:, -1] /= np.maximum(improved.guessing * (1 - improved.guessing), 1e-9) ** 2
-        items = lengthened(items, improved, *problem, (posterior_sd / unit) ** 2)
     stepped = replace(scale, items=items, means=(means - origin) / unit, sds=sds)
+    if (free := scale.free).any():
+        problem = free, scale.priors, item_counts, (nodes - origin) / unit
+        found = maximise(items, *problem, scale.split_counts(expected.log_table)[0])
+        information, guessing = found.information, found.items.guessing
+        information[:, -1] /= np.maximum(guessing * (1 - guessing), 1e-9) ** 2
+        start = replace(stepped, means=(scale.means - origin) / unit, sds=scale.sds / unit)
+        stepped = replace(stepped, items=lengthened(items, found, *problem, (expected.posterior_sd / unit) ** 2))
+        stepped = with_groups_expanded(start, stepped, found, expected.counts, expected.took)
     return stepped, np.r_[information.ravel(), sizes / sds**2, 2 * sizes]

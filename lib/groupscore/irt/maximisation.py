@@ -1,5 +1,7 @@
 """The M-step of calibration: Fisher scoring on all items at once, given expected counts."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from groupscore.common.arrays import Bools, Floats
@@ -16,14 +18,21 @@ _LEAST_RELIABILITY = 0.3
 _GUESSING_LOGITS = (-12.0, 3.0)
 
 
-def maximise(items: Items, free: Bools, priors: ItemPriors, counts: Floats, nodes: Floats) -> tuple[Items, Floats]:
-    """Improve the `free` entries of the items. Also gives each entry's complete-data information.
+@dataclass(frozen=True)
+class Maximum:
+    """Improved items with their curves at the nodes, and each entry's complete-data `information`."""
 
-    `counts` has axes (item, category, node).
-    """
+    items: Items
+    log_p: Floats
+    scores: Floats
+    prior_information: Floats
+    information: Floats
+
+
+def maximise(items: Items, free: Bools, priors: ItemPriors, counts: Floats, nodes: Floats, log_p: Floats) -> Maximum:
+    """Improve the `free` entries of the items. `counts` and the items' `log_p` have axes (item, category, node)."""
     count, size = free.shape
     attempts = counts.sum(axis=1, keepdims=True)
-    log_p = log_probabilities(items, nodes)
     prior = priors.evaluate(items)
     for _ in range(_SCORING_STEPS):
         objective = (counts * log_p).sum(axis=(1, 2)) + prior[0]
@@ -44,12 +53,13 @@ def maximise(items: Items, free: Bools, priors: ItemPriors, counts: Floats, node
         items = trial
         if np.abs(step).max() < 1e-2:
             break
-    return items, np.einsum("ipp->ip", information) * free
+    diagonal = np.einsum("ipp->ip", information) * free
+    return Maximum(items, log_p, log_probability_gradients(items, nodes), prior[2], diagonal)
 
 
 def lengthened(
     start: Items,
-    stepped: Items,
+    found: Maximum,
     free: Bools,
     priors: ItemPriors,
     counts: Floats,
@@ -61,13 +71,13 @@ def lengthened(
     EM crawls where an item's score depends on fine features of theta, as along the 3PL's ridge. A test
     of reliability r keeps about r^n of the information in the score's polynomial component of degree n.
     """
-    density = counts.reshape(-1, len(nodes)).T + 1e-12
+    stepped, density = found.items, counts.reshape(-1, len(nodes)).T + 1e-12
     sizes, polynomials = density.sum(axis=0), weighted_polynomials(density, nodes)
     spread = (polynomials[..., 1] @ nodes) ** 2
     reliability = np.clip(1 - posterior_variance / spread, _LEAST_RELIABILITY, 1)
-    scores = log_probability_gradients(stepped, nodes).swapaxes(1, 2) * free[:, None, :, None]
-    components = scores @ polynomials.reshape(*counts.shape, -1)
-    prior = priors.evaluate(stepped)[2] * free[:, :, None] * free[:, None] + 1e-9 * np.eye(free.shape[1])
+    scores = found.scores.swapaxes(1, 2)
+    components = scores @ polynomials.reshape(*counts.shape, -1) * free[:, None, :, None]
+    prior = found.prior_information * free[:, :, None] * free[:, None] + 1e-9 * np.eye(free.shape[1])
 
     def information(kept: Floats) -> Floats:
         weights = (sizes[:, None] * kept).reshape(*counts.shape[:2], 1, -1)

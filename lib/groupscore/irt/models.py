@@ -7,41 +7,53 @@ guessing. The GRM has logit P(score >= k) = slope theta + intercept_k. Padding h
 
 import numpy as np
 
-from groupscore.common.arrays import Floats
+from groupscore.common.arrays import Bools, Floats
 from groupscore.irt.items import Items
 
 
 def log_probabilities(items: Items, theta: Floats) -> Floats:
     """log P(category | theta)."""
-    log_p = _log_partial_credit(items, theta)
-    if items.guesses.any():
-        guessing = items.guessing[items.guesses, None]
-        log_p[items.guesses, 0] += np.log1p(-guessing)
-        log_p[items.guesses, 1] = np.log(guessing + (1 - guessing) * np.exp(log_p[items.guesses, 1]))
+    log_p, odds, total = _partial_credit(items, theta)
+    log_p -= np.log(total)
+    if (guesses := _guessing_rows(items)) is not None:
+        guessing = items.guessing[guesses, None]
+        log_p[guesses, 0] += np.log1p(-guessing)
+        log_p[guesses, 1] = np.log(guessing + (1 - guessing) * odds[guesses, 1] / total[guesses, 0])
     if items.graded.any():
-        above, below, gap = _graded_logits(items.take(items.graded), theta)
-        log_p[items.graded] = np.log1p(-np.exp(-gap)) - np.logaddexp(0, -above) - np.logaddexp(0, below)
-    return np.where(items.has_category[..., None], log_p, 0)
+        log_p[items.graded] = _log_graded(items.take(items.graded), theta)
+    log_p[~items.has_category] = 0
+    return log_p
 
 
 def probabilities(items: Items, theta: Floats) -> Floats:
-    """P(category | theta)."""
-    return np.exp(log_probabilities(items, theta)) * items.has_category[..., None]
+    """P(category | theta). Each item may have a row of `theta` of its own."""
+    _, p, total = _partial_credit(items, theta)
+    p /= total
+    if (guesses := _guessing_rows(items)) is not None:
+        guessing = items.guessing[guesses, None]
+        p[guesses] *= 1 - guessing[:, None]
+        p[guesses, 1] += guessing
+    if items.graded.any():
+        graded = items.take(items.graded)
+        own = np.broadcast_to(theta, (len(items), np.shape(theta)[-1]))[items.graded]
+        p[items.graded] = np.exp(_log_graded(graded, own)) * graded.has_category[..., None]
+    return p
 
 
 def log_probability_gradients(items: Items, theta: Floats) -> Floats:
     """The gradient of log P(category | theta), with axes (item, parameter, category, node)."""
     size = items.categories
-    unguessed = np.exp(_log_partial_credit(items, theta))
+    _, unguessed, total = _partial_credit(items, theta)
+    unguessed /= total
     gradient = np.zeros((len(items), size + 1, size, len(theta)))
     own_step = np.eye(size)[1:, :, None]
-    gradient[:, 1:-1] = own_step - unguessed[:, 1:, None]
-    if items.guesses.any():
-        guessing, wrong, right = items.guessing[items.guesses, None], *unguessed[items.guesses, :2].swapaxes(0, 1)
-        correct = guessing + (1 - guessing) * right
-        gradient[items.guesses, 1, 1] *= (1 - guessing) * right / correct
-        gradient[items.guesses, -1, 0] = -guessing
-        gradient[items.guesses, -1, 1] = guessing * (1 - guessing) * wrong / correct
+    np.subtract(own_step, unguessed[:, 1:, None], out=gradient[:, 1:-1])
+    if (guesses := _guessing_rows(items)) is not None:
+        guessing, wrong, right = items.guessing[guesses, None], *unguessed[guesses, :2].swapaxes(0, 1)
+        unlucky = (1 - guessing) / (guessing + (1 - guessing) * right)
+        gradient[guesses, 1, 1] *= right * unlucky
+        gradient[guesses, -1, 0] = -guessing
+        gradient[guesses, -1, 1] = guessing * wrong * unlucky
     if items.graded.any():
         above, below, gap = _graded_logits(items.take(items.graded), theta)
         closeness = np.exp(-gap) / -np.expm1(-gap)
@@ -49,14 +61,32 @@ def log_probability_gradients(items: Items, theta: Floats) -> Floats:
         as_upper = -np.exp(-np.logaddexp(0, -below)) - closeness
         gradient[items.graded, 1:-1] = own_step * as_lower[:, None] + np.eye(size)[:-1, :, None] * as_upper[:, None]
     gradient[:, 0] = theta * np.einsum("iv,ivcq->icq", items.slope_multiples, gradient[:, 1:-1])
-    return gradient * items.has_category[:, None, :, None]
+    gradient.swapaxes(1, 2)[~items.has_category] = 0
+    return gradient
 
 
-def _log_partial_credit(items: Items, theta: Floats) -> Floats:
-    intercepts = np.where(items.has_category, np.pad(items.intercepts, ((0, 0), (1, 0))), -np.inf)
-    logits = np.multiply.outer(np.outer(items.slope, np.arange(items.categories)), theta) + intercepts[..., None]
+def _partial_credit(items: Items, theta: Floats) -> tuple[Floats, Floats, Floats]:
+    """The categories' logits against the likeliest one, their odds, and the sum of those."""
+    logits = np.zeros((len(items), items.categories, np.shape(theta)[-1]))
+    later = logits[:, 1:]
+    np.multiply(
+        np.outer(items.slope, np.arange(1, items.categories))[..., None], np.atleast_2d(theta)[:, None], out=later
+    )
+    later += np.where(items.has_category[:, 1:], items.intercepts, -np.inf)[..., None]
     logits -= logits.max(axis=1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    odds = np.exp(logits)
+    return logits, odds, odds.sum(axis=1, keepdims=True)
+
+
+def _guessing_rows(items: Items) -> Bools | slice | None:
+    """A slice where every item has guessing, because a mask makes copies."""
+    guesses = items.guesses
+    return slice(None) if guesses.all() else guesses if guesses.any() else None
+
+
+def _log_graded(items: Items, theta: Floats) -> Floats:
+    above, below, gap = _graded_logits(items, theta)
+    return np.log1p(-np.exp(-gap)) - np.logaddexp(0, -above) - np.logaddexp(0, below)
 
 
 def _graded_logits(items: Items, theta: Floats) -> tuple[Floats, Floats, Floats]:
@@ -65,5 +95,5 @@ def _graded_logits(items: Items, theta: Floats) -> tuple[Floats, Floats, Floats]
     bounds[:, 0], bounds[:, -1] = np.inf, -np.inf
     upper = np.where(items.has_category, bounds[:, :-1], 0)[..., None]
     lower = bounds[:, 1:, None]
-    linear = np.outer(items.slope, theta)[:, None]
+    linear = (items.slope[:, None] * theta)[:, None]
     return linear + upper, linear + lower, upper - lower
