@@ -64,9 +64,13 @@ def simulate_items(plan: AssessmentPlan, random: np.random.Generator) -> Items:
 
 
 def simulate_scores(items: Items, theta: Floats, random: np.random.Generator) -> Ints:
-    """Scores (student, item) of students at `theta` on every one of the items."""
-    below = np.cumsum(probabilities(items, theta), axis=1)[:, :-1]
-    return (random.random((len(items), 1, len(theta))) > below).sum(axis=1).T
+    """Scores (student, item) of students at `theta` on every one of the items. `theta` may be (item, student)."""
+    curves = probabilities(items, theta)
+    left, scores = random.random(curves[:, 0].shape), np.zeros(curves[:, 0].shape, int)
+    for category in range(items.categories - 1):
+        left -= curves[:, category]
+        scores += left > 0
+    return scores.T
 
 
 def simulate_assessment(plan: AssessmentPlan, seed: int, items: Items | None = None) -> Assessment:
@@ -74,11 +78,18 @@ def simulate_assessment(plan: AssessmentPlan, seed: int, items: Items | None = N
     random = np.random.default_rng(seed)
     items = items or simulate_items(plan, random)
     students, theta = _simulate_students(plan, random)
+    return assess_in_booklets(plan, items, students, theta, random)
+
+
+def assess_in_booklets(
+    plan: AssessmentPlan, items: Items, students: dict[str, Floats | Ints], theta: Floats, random: np.random.Generator
+) -> Assessment:
+    """These students take every combination of the plan's blocks in turn."""
     subscale = np.arange(plan.items) % plan.subscales
     block = np.arange(plan.items) * plan.blocks // plan.items
     booklets = np.array(list(combinations(range(plan.blocks), plan.blocks_per_booklet)))
-    blocks_seen = booklets[np.arange(plan.students) % len(booklets)]
-    scores = np.full((plan.students, plan.items), -1, np.int8)
+    blocks_seen = booklets[np.arange(len(theta)) % len(booklets)]
+    scores = np.full((len(theta), plan.items), -1, np.int8)
     for block_index in range(plan.blocks):
         takers = np.flatnonzero((blocks_seen == block_index).any(axis=1))
         for subscale_index in np.unique(subscale[block == block_index]):

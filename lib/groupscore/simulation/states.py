@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from groupscore.common.arrays import Floats, Ints, ragged_positions
+from groupscore.common.arrays import Bools, Floats, Ints, ragged_positions
 from groupscore.irt.items import Items
 from groupscore.simulation.assessment import Assessment, simulate_scores
 
 PUBLIC, PRIVATE = 1, 2
 ASSESSED, ABSENT, EXCLUDED = 1, 2, 3
+SMALLEST_SCHOOL, LARGEST_SCHOOL = 20, 60
 _SCHOOL_RESPONSE, _STUDENT_RESPONSE = 0.95, np.array([0.96, 0.86])
 
 
@@ -28,12 +29,15 @@ class Population:
         return self.students[name] if name in self.students else np.repeat(self.schools[name], self.schools["size"])
 
 
-def simulate_population(states: int, seed: int) -> Population:
-    """States of 600 to 3,000 schools. Poorer students score lower and are absent more; the excluded score lowest."""
+def simulate_population(states: int, seed: int, frames: tuple[int, int] = (600, 3000)) -> Population:
+    """`frames` count the smallest and the largest state's schools.
+
+    Poorer students score lower and are absent more; the excluded score lowest.
+    """
     random = np.random.default_rng(seed)
-    state = np.repeat(np.arange(states), np.geomspace(600, 3000, states).astype(int))
+    state = np.repeat(np.arange(states), np.geomspace(*frames, states).astype(int))
     income, private = random.normal(size=len(state)), random.random(len(state)) < 0.08
-    size = random.integers(20, 61, len(state))
+    size = random.integers(SMALLEST_SCHOOL, LARGEST_SCHOOL + 1, len(state))
     level = random.normal(0, 0.17, states)[state] + 0.15 * income + 0.25 * private + random.normal(0, 0.3, len(state))
     school = np.repeat(np.arange(len(state)), size)
     poor, disabled = random.normal(size=len(school)) > 0.3 + 0.5 * income[school], random.random(len(school)) < 0.12
@@ -54,10 +58,10 @@ def select_schools(population: Population, frame: Ints, count: int, random: np.r
     return frame[hit], chance[hit]
 
 
-def assess(
-    population: Population, schools: Ints, chance: Floats, per_school: int, items: Items, random: np.random.Generator
-) -> Assessment:
-    """A simple random sample of students in each school. Those who are not assessed keep their rows, with no scores."""
+def select_students(
+    population: Population, schools: Ints, chance: Floats, per_school: int, random: np.random.Generator
+) -> dict[str, Floats | Ints]:
+    """The columns of a simple random sample of students in each school. `student` is the place from 1."""
     size = population.schools["size"][schools]
     listed, place = ragged_positions(population.first[schools], size), np.repeat(np.arange(len(schools)), size)
     shuffled = listed[np.lexsort((random.random(len(listed)), place))]
@@ -67,8 +71,7 @@ def assess(
     took_part = (random.random(len(schools)) < _SCHOOL_RESPONSE)[place]
     present = random.random(len(student)) < _STUDENT_RESPONSE[own["poor"]]
     status = np.where(own["excluded"], EXCLUDED, np.where(present, ASSESSED, ABSENT))
-    scores = np.where((took_part & (status == ASSESSED))[:, None], simulate_scores(items, own["theta"], random), -1)
-    columns = {
+    return {
         "student": student + 1,
         "school": schools[place] + 1,
         **{name: values[schools][place] for name, values in population.schools.items()},
@@ -79,5 +82,17 @@ def assess(
         "poor": own["poor"],
         "disabled": own["disabled"],
     }
-    zeros = np.zeros(len(items), int)
-    return Assessment(items, zeros, zeros, columns, own["theta"][:, None], scores)
+
+
+def assessed(columns: dict[str, Floats | Ints]) -> Bools:
+    return (columns["took_part"] == 1) & (columns["status"] == ASSESSED)
+
+
+def assess(
+    population: Population, schools: Ints, chance: Floats, per_school: int, items: Items, random: np.random.Generator
+) -> Assessment:
+    """Sampled students take every item. Those who are not assessed keep their rows, with no scores."""
+    columns = select_students(population, schools, chance, per_school, random)
+    theta, zeros = population.students["theta"][columns["student"] - 1], np.zeros(len(items), int)
+    scores = np.where(assessed(columns)[:, None], simulate_scores(items, theta, random), -1)
+    return Assessment(items, zeros, zeros, columns, theta[:, None], scores)
