@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import io
 from collections.abc import Sequence
+from typing import Any
 
 from groupscore.charts.panels import Panel
 from groupscore.common import limits
@@ -12,7 +13,7 @@ from groupscore.common import limits
 FORMATS = ("html", "svg", "png", "pdf")
 INCHES = 300
 _INCHES_A_COLUMN = 4.6
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "svg.fonttype": "none",
@@ -51,12 +52,12 @@ def _image(rows: Rows, form: str) -> bytes:
     names = list(dict.fromkeys(each.name for row in rows for panel in row for each in panel.series))
     with rc_context(_STYLE), io.BytesIO() as file:
         figure = Figure((_INCHES_A_COLUMN * columns + 1, sum(heights) + 0.5), layout="constrained")
-        grid, marks = figure.add_gridspec(len(rows), columns, height_ratios=heights), {}
+        grid, marks = figure.add_gridspec(len(rows), columns, height_ratios=heights), dict[str, Any]()
         for place, row in enumerate(rows):
             for column, panel in enumerate(row):
                 axes = figure.add_subplot(grid[place, column])
                 axes.set_title(panel.title, loc="left", fontweight="bold")
                 marks |= dict(zip((each.name for each in panel.series), panel.draw(axes, names), strict=True))
-        figure.legend(marks.values(), marks, loc="outside upper center", ncols=min(len(marks), 5), frameon=False)
+        figure.legend(list(marks.values()), list(marks), loc="outside upper center", ncols=min(len(marks), 5), frameon=False)
         figure.savefig(file, format=form, dpi=110, metadata=_METADATA.get(form))
         return file.getvalue()

@@ -74,8 +74,8 @@ def _summary_rows(rows: pa.Table, replications: int, pooled: bool) -> Iterator[d
         names = {"method": method, "statistic": statistic} | ({"cells": len(columns)} if pooled else {"cell": cell[0]})
         yield names | _figures(numbers[..., columns], pooled) | {"failed": failures.get(method, 0)}
     for method in sorted(failures.keys() - {method for method, *_ in places}):
-        names = {"method": method, "statistic": None, "cells" if pooled else "cell": None}
-        yield names | _figures(np.full((len(NUMBERS), 1, 1), np.nan), pooled) | {"failed": failures[method]}
+        nothing = {"method": method, "statistic": None, "cells" if pooled else "cell": None}
+        yield nothing | _figures(np.full((len(NUMBERS), 1, 1), np.nan), pooled) | {"failed": failures[method]}
 
 
 def _figures(numbers: Floats, pooled: bool) -> dict[str, float]:

@@ -23,6 +23,7 @@ from groupscore.models.distributions import Sampled, fit_distribution
 from groupscore.models.sandwich import Weights
 from groupscore.population.blocks import Cohort
 from groupscore.population.conditioning import condition
+from groupscore.population.contrasts import Term
 from groupscore.population.model import Measurement, Specification
 from groupscore.simulation.assessment import AssessmentPlan, simulate_items, simulate_scores
 from groupscore.simulation.schools import TERMS, SchoolModel
@@ -100,7 +101,8 @@ class _Data:
     def imputed(self, conditioned: bool) -> Iterator[Found]:
         """Least squares and percentiles of each plausible value, with a jackknife of paired schools."""
         variables = dict(zip(TERMS, self.x.T[1:], strict=True)) if conditioned else {}
-        main, draws = [(name,) for name in variables], self.settings.plausible_values
+        main: list[Term] = [(name,) for name in variables]
+        draws = self.settings.plausible_values
         model = Specification(["ability"], main, [], dict.fromkeys(variables), conditioned, draws=draws, seed=self.seed)
         keys, ones = np.arange(len(self.x), dtype=np.uint64), np.ones(len(self.x))
         cohort = Cohort(keys, ones, self._school, self._responses, dict(variables))

@@ -32,14 +32,14 @@ class VerticalScaling(Experiment):
 
     students: int = Field(2_000, ge=FEWEST_ANSWERS)
     means: list[float] = Field(list(GradesPlan.means), min_length=2, max_length=30)
-    sds: OneOrMore[Positive] = [1.0]
+    sds: OneOrMore[Positive] = Field([1.0])
     items: int = Field(40, ge=3)
     common_items: int = Field(15, ge=1)
     model: Literal["2PL", "3PL", "GPCM", "GRM"] = "3PL"
     testlet_size: int = Field(5, ge=1)
-    testlet_variance: OneOrMore[Annotated[float, Field(ge=0, le=10)]] = [0.0]
+    testlet_variance: OneOrMore[Annotated[float, Field(ge=0, le=10)]] = Field([0.0])
     correlation: float = Field(1, ge=0, le=1)
-    discrimination: OneOrMore[Positive] = [1.0]
+    discrimination: OneOrMore[Positive] = Field([1.0])
     methods: OneOrMore[Literal["concurrent", "separate", "eap"]] = Field(["concurrent"], min_length=1)
     errors: bool = False
     tolerance: float = Field(Calibrator.tolerance, gt=0)
