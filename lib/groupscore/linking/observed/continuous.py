@@ -20,7 +20,8 @@ _NARROWEST = 0.1
 
 
 class Continuous(Protocol):
-    shares: Floats
+    @property
+    def shares(self) -> Floats: ...
 
     def ranks(self, at: Floats) -> Floats: ...
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def circle_arc(tables: list[Floats], examinees: Floats, line: Line, chance: floa
     # The arc is a circle where a step of either score is equally long, so that units do not shape it.
     aspect = source_range.step / target_range.step
 
-    def straight(score: Floats | float) -> Floats | float:
+    def straight(score: Any) -> Any:
         return target_range.low + stretch * (score - source_range.low)
 
     def convert(source: Moments, target: Moments) -> tuple[Floats, Parameters]:
@@ -131,7 +132,7 @@ def _from_moments(
     convert: Callable[[Moments, Moments], tuple[Floats, Parameters]],
 ) -> Equating:
     groups = [
-        _Group(table, *(axis.scores for axis in axes), size)
+        _Group(table, axes[0].scores, axes[1].scores, size)
         for table, axes, size in zip(tables, layout.axes, examinees, strict=True)
     ]
 

@@ -51,7 +51,7 @@ def item_map(scaled: ScaledItems, probability: float | str, levels: dict[str, fl
     if levels:
         names = np.array([f"Below {next(iter(levels))}", *levels], object)
         columns["level"] = np.where(
-            placed, names[np.searchsorted(list(levels.values()), booklet.location, "right")], None
+            placed, names[np.searchsorted(list(levels.values()), booklet.location, "right")], np.array(None)
         )
     for name in (name for name in _DESCRIPTIONS if name in scaled.rows[0]):
         columns[name] = [scaled.rows[item].get(name) for item in booklet.item]

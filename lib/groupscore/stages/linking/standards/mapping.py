@@ -137,7 +137,7 @@ def _mapped(published: Published, request: Table, result: StateResult) -> Result
 
     flags = flagged(flags, share[place] < LEAST_MATCHED, f"under {LEAST_MATCHED}% of students have a state result")
     flags = spread(with_conditioning_note(flags, published, scores), "no estimate: no state result")
-    columns = {"cell": matched.cells, "term": np.full(len(share), result.name, object)}
+    columns: dict[str, Any] = {"cell": matched.cells, "term": np.full(len(share), result.name, object)}
     columns |= {name: spread(values, np.nan) for name, values in numbers.items()}
     columns |= {"matched": share, "n": spread(students.astype(int), 0), "flag": flags}
     return Result(columns, found.variance, found.left_out)
