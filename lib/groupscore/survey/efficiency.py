@@ -14,7 +14,6 @@ import numpy as np
 
 from groupscore.common.arrays import Floats
 from groupscore.survey.statistics import StandardDeviation
-from groupscore.survey.variance import Summary
 
 FEWEST_VALUES = 10
 _LEAST_KEPT = 0.4
@@ -32,7 +31,7 @@ class NormalMoments(StandardDeviation):
         return means
 
 
-def narrowed(summary: Summary, shares: Floats, moments: Floats) -> tuple[Floats, Floats]:
+def narrowed(se: Floats, df: Floats, shares: Floats, moments: Floats) -> tuple[Floats, Floats]:
     """The error and degrees of freedom for an interval. `shares` and `moments` have axes (target, term, value).
 
     R is what a regression over the plausible values leaves, so it is noisy, which lowers the degrees of freedom.
@@ -41,6 +40,6 @@ def narrowed(summary: Summary, shares: Floats, moments: Floats) -> tuple[Floats,
     explained = np.linalg.qr(moments.swapaxes(1, 2))[0]
     free = shares.shape[2] - 1 - moments.shape[1]
     excess = ((shares - shares @ explained @ explained.swapaxes(1, 2)) ** 2).sum(axis=2) / free
-    variance = np.maximum(summary.se**2 - 2 * excess, _LEAST_KEPT * summary.se**2)
+    variance = np.maximum(se**2 - 2 * excess, _LEAST_KEPT * se**2)
     noise = (excess / np.where(variance > 0, variance, np.inf)) ** 2 / free
-    return np.sqrt(variance), summary.df / (1 + summary.df * noise)
+    return np.sqrt(variance), df / (1 + df * noise)
