@@ -11,7 +11,7 @@ REPLICATIONS = 1_000
 
 
 def simulation(bench):
-    """The whole command, with its sampling, its commits and its summary. A grade has 2,000 students and 40 3PL items."""
+    """The whole command, with sampling, commits and summary. A grade has 2,000 students and 40 3PL items."""
     folder = bench.folder / "simulation"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

@@ -112,7 +112,7 @@ class MainJob(Experiment):
             write_sample(folder, sample)
             settings = self._settings(folder, seed)
             lake = Lake(settings.lake, LocalEngine(workers=1))
-            run_stages(lake, settings)
+            run_stages(lake, settings, "condition")
             published = Published.latest(lake, settings, "condition")
             items, subscales, subscale_of_item = items_from(lake.small("items", published.stages["calibrate"]))
             students = _Students.of(published, items, subscale_of_item, subscales)
