@@ -1,8 +1,4 @@
-"""A published run and a formula as the batches that a model of the item responses is fitted to.
-
-with observations(published, request) as data:
-    students = data.batches.map(make_ready).keep()
-"""
+"""A published run and a formula as the batches that a model of the item responses is fitted to."""
 
 from __future__ import annotations
 
@@ -135,9 +131,8 @@ def observations(
     latent: bool = True,
     responders_only: bool = False,
 ) -> Iterator[ModelData]:
-    """The students who pass `where`, and have a positive weight and every predictor.
+    """The students who pass `where`, and have a positive weight and every predictor; perhaps `responders_only`.
 
-    Unless `responders_only`, some may have no responses.
     `formula` takes the place of the request's, and `columns` names further variables, which may be missing. If the
     outcome is not `latent`, it is a score's plausible values or a variable. What is kept is released at the end.
     """
