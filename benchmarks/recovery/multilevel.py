@@ -8,6 +8,7 @@ from groupscore.common.arrays import symmetric_root
 from groupscore.common.batches import Held
 from groupscore.irt.priors import ItemPriors
 from groupscore.irt.responses import Responses
+from groupscore.models.direct.free_items import Link
 from groupscore.models.multilevel.effects import predicted
 from groupscore.models.multilevel.fitting import Census, fit
 from groupscore.models.multilevel.item_response import ItemResponseModel
@@ -55,7 +56,8 @@ def reported(structure, point):
 def replication(random, items, method, structure, sizes, weighted, with_effects):
     block, true_effects = sample(random, items, structure.pattern, sizes, weighted)
     start, free = structure.start([0.0, 0.3, 0.3]), items.estimable & (method == "joint")
-    model = ItemResponseModel(structure, items, free, ItemPriors.none(len(items)), start)
+    link = Link.to(items, np.ones(len(items)), 0.1, 1.07) if method == "joint" else None
+    model = ItemResponseModel(structure, items, free, ItemPriors.none(len(items)), start, link)
     if method == "pv":
         model, block = LinearModel(structure, 0, 1.0, start), with_products(block)
     (found,) = fit(Held([block]), {(0, 0): model}, {0: Census.of(block)}).values()
@@ -70,7 +72,7 @@ def replication(random, items, method, structure, sizes, weighted, with_effects)
 
 
 def main(replications=300):
-    random = np.random.default_rng(7)
+    random = np.random.default_rng(1)
     items = simulate_items(AssessmentPlan(items=10, models=(("2PL", 0.7), ("GPCM", 0.3))), random)
     for title, (method, pattern, sizes, weighted) in STUDIES.items():
         structure = Structure(len(COEFFICIENTS), np.array(pattern))

@@ -34,13 +34,12 @@ def test_four_levels_recover_the_truth(direct):
     assert (abs(direct.estimate - list(TRUTH.values())) < 3 * direct.se).all()
 
 
-def test_a_joint_fit_recovers_the_items_and_carries_their_error(tested, direct):
+def test_a_joint_fit_recovers_the_items_on_their_scale(tested, direct):
     items, _, study = tested
     joint, found = study().regress(FULL, method="joint"), study().regress(INTERCEPTS, method="joint", joint_items=True)
     assert (abs(joint.estimate - list(TRUTH.values())) < 3 * joint.se).all()
     assert joint.log_likelihood[0] > direct.log_likelihood[0]
-    assert (joint.se / joint.estimate).iloc[-1] > 1.05 * (direct.se / direct.estimate).iloc[-1]
-    assert found.a.mean() == pytest.approx(items.slope.mean())
+    assert joint.estimate.iloc[-1] == pytest.approx(direct.estimate.iloc[-1], rel=0.03)
     names = [name for name in ("a", "b", "c", "d1", "d2", "d3") if name in found]
     errors = ((found[names] - item_table(items)[names]) / found[[f"{name}_se" for name in names]].to_numpy()).to_numpy()
     assert near_standard(errors[np.isfinite(errors)], 0.4)
@@ -71,6 +70,19 @@ def test_students_alone_have_the_calibrated_distribution(tested):
     table, (group,) = study.regress("math ~ (1 | student)", method="direct"), study.export("groups").to_dict("records")
     assert table.estimate.tolist() == pytest.approx([250 + 50 * group["mean"], (50 * group["sd"]) ** 2], rel=5e-4)
     assert table.log_likelihood[0] == pytest.approx(group["log_likelihood"], abs=1e-3)
+
+
+def test_errors_carry_the_link_to_held_items(opened, tested):
+    """With no level above the student, the single-level joint fit is the same model, by other code."""
+    items, frame, _ = tested
+    table = item_table(items).assign(fixed=np.arange(len(items)) >= 9)
+    study = opened(frame, {"school": None}, items=table, calibration={"parameters": "estimate"})()
+    held, joint = (study.regress("math ~ x + (1 | student)", method=method) for method in ("direct", "joint"))
+    other = study.regress("math ~ x", method="joint")
+    assert joint.estimate.tolist() == pytest.approx([*other.estimate[:2], other.estimate[2] ** 2], abs=1e-3)
+    assert joint.se[:2].tolist() == pytest.approx(other.se[:2].tolist(), rel=0.06)
+    assert (joint.se / held.se).min() > 1
+    assert (joint.se / held.se).max() > 1.2
 
 
 @pytest.mark.parametrize("method", ["pv", "joint"])

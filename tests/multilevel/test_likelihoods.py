@@ -102,3 +102,17 @@ def test_nested_quadrature_matches_fixed_fine_grids(sds, students, tolerance):
     of_units = nesting.units.sums(spread(nesting.schools.sums(spread(of_students, sds[2])), sds[0]))
     expected = nesting.unit_weight @ logsumexp(of_units + norm.logpdf(grid, 0, sds[1]), axis=1, b=0.04)
     assert model.evaluate(block, point).log_likelihood == pytest.approx(expected, abs=tolerance)
+
+
+def test_a_random_slope_matches_a_fixed_product_rule():
+    model, block = setting("school slope", linear=False)
+    point, nesting, responses = np.r_[0.1, 0.3, 0.4, 0.1, 0.25, 0.0, np.log(0.8)], block.nesting, block.responses
+    theta, standard = np.linspace(-8, 8, 65), np.linspace(-6, 6, 37)
+    credits = np.zeros((len(block.x), len(ITEMS) * ITEMS.categories))
+    credits[responses.student, responses.outcome] = responses.credit
+    given_theta = np.exp(credits @ log_probabilities(ITEMS, theta).reshape(-1, len(theta)))
+    nodes = np.array(np.meshgrid(standard, standard)).reshape(2, -1)
+    predicted = block.x @ (point[:2, None] + np.array([[0.4, 0], [0.1, 0.25]]) @ nodes)
+    of_students = np.einsum("sq,snq->sn", given_theta, norm.pdf(theta, predicted[..., None], 0.8) / 4)
+    of_schools = logsumexp(nesting.schools.sums(np.log(of_students)) + norm.logpdf(nodes).sum(axis=0), axis=1, b=1 / 9)
+    assert model.evaluate(block, point).log_likelihood == pytest.approx(nesting.school_weight @ of_schools, abs=1e-4)

@@ -135,14 +135,14 @@ def fit(
             )
             if searches[key].update(height):
                 search = searches.pop(key)
-                inverse, flat = inverted(height.information, model.space.projector(search.pinned))
+                inverse, flat = inverted(height.information, model.space.projector(point, search.pinned))
                 if flat.any() and not rough:
                     raise FitFailure(key[0], np.flatnonzero(flat).tolist(), flat=True)
                 errors = inverse, *_between_units(found, census, inverse, prior)
                 fits[key] = Fit(model, search.point, found["log_likelihood"], *errors, search.pinned, passes)
         if not searches:
             return {key: fits[key] for key in models}
-        log.info("multilevel: pass %d, %d of %d fits done", passes, len(fits), len(models))
+        log.info("multilevel: pass %d, longest step %.5f", passes, max(each.length for each in searches.values()))
     (target, _), search = next(iter(searches.items()))
     raise FitFailure(target, [search.slowest], flat=False)
 

@@ -10,6 +10,7 @@ from groupscore.common.arrays import Bools, Floats
 from groupscore.common.keyed_random import key_of, normals, uniforms
 from groupscore.irt.items import Items
 from groupscore.irt.priors import ItemPriors
+from groupscore.models.direct.free_items import Link
 from groupscore.models.multilevel.derivatives import evaluation
 from groupscore.models.multilevel.effects import Effects
 from groupscore.models.multilevel.fitting import Evaluation
@@ -30,9 +31,9 @@ _GRID_SDS = 6.5
 class ItemResponseModel:
     """A point holds the structure's parameters and then the `free` entries of the items' values.
 
-    Theta should have about mean 0 and SD 1. If no item is held, the items' mean location stays as it is, and so
-    does their mean slope unless some slope is held. The structure's parameters then carry what little is known of the
-    sample's own origin and unit, and the approximations in the items' information stay harmless.
+    Theta should have about mean 0 and SD 1. If no item is held, a `link` keeps the items on their scale. The
+    structure's parameters then carry what little is known of the sample's own origin and unit, so that the
+    approximations in the items' information stay harmless.
     """
 
     structure: Structure
@@ -40,6 +41,7 @@ class ItemResponseModel:
     free: Bools
     priors: ItemPriors
     structure_start: Floats
+    link: Link | None = None
 
     @property
     def start(self) -> Floats:
@@ -47,18 +49,12 @@ class ItemResponseModel:
 
     @property
     def space(self) -> Space:
-        size, items, free = self.structure.size, self.items, self.free
-        lower, slopes, locations = np.full(free.shape, -np.inf), np.zeros(free.shape), np.zeros(free.shape)
-        lower[:, -1], direction = _LEAST_GUESSING_LOGIT, np.sign(items.slope)
-        slopes[:, 0] = direction
-        locations[:, 1:-1] = (
-            direction[:, None] * items.has_category[:, 1:] / items.slope_multiples.sum(axis=1, keepdims=True)
-        )
-        gauges = [np.r_[np.zeros(size), each[free]] for each in (locations, slopes) if free[each != 0].all()]
-        stretched = np.zeros(size + free.sum(), bool)
+        lower = np.full(self.free.shape, -np.inf)
+        lower[:, -1] = _LEAST_GUESSING_LOGIT
+        bounds = np.r_[np.full(self.structure.residual, -np.inf), np.log(LEAST_SD), lower[self.free]]
+        stretched = np.zeros(len(bounds), bool)
         stretched[self.structure.entries] = True
-        bounds = np.r_[np.full(size - 1, -np.inf), np.log(LEAST_SD), lower[free]]
-        return Space(bounds, stretched, np.reshape(gauges, (-1, len(bounds))), self._possible)
+        return Space(bounds, stretched, self._constraints, self._settled)
 
     def items_at(self, point: Floats) -> Items:
         values = self.items.values.copy()
@@ -114,7 +110,14 @@ class ItemResponseModel:
         students = Students(block.responses, self.items_at(point), sd, (fixed - reach).min(), (fixed + reach).max())
         return Quadrature(block, structure, point, students), students
 
-    def _possible(self, point: Floats) -> bool:
+    def _constraints(self, point: Floats) -> Floats:
+        if self.link is None:
+            return np.zeros((0, len(point)))
+        return np.pad(self.link.jacobian(self.items_at(point))[:, self.free], ((0, 0), (self.structure.size, 0)))
+
+    def _settled(self, point: Floats) -> Floats | None:
         items = self.items_at(point)
         needs_positive_slope = self.priors.applies & bool(self.priors.log_slope) & self.free[:, 0]
-        return bool(items.ordered.all() and (items.slope[needs_positive_slope] > 0).all())
+        if not (items.ordered.all() and (items.slope[needs_positive_slope] > 0).all()):
+            return None
+        return np.r_[point[: self.structure.size], self.link.applied(items).values[self.free]] if self.link else point

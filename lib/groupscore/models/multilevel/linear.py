@@ -76,7 +76,7 @@ class LinearModel:
     def space(self) -> Space:
         lower, stretched = np.full(len(self.start), -np.inf), np.zeros(len(self.start), bool)
         lower[-1], stretched[self.structure.entries] = _LEAST_LOG_SD, True
-        return Space(lower, stretched, np.zeros((0, len(lower))), lambda _: True)
+        return Space(lower, stretched)
 
     def prior(self, point: Floats) -> Height:
         return Height(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))

@@ -19,19 +19,20 @@ _LEAST_CURVATURE = 1e-7
 
 @dataclass(frozen=True)
 class Space:
-    """Where a point may lie. Steps leave `constraints` (constraint, parameter) times the point as it is.
+    """Where a point may lie. `stretched` parameters are SDs, which are stepped in their logs while they are large.
 
-    `stretched` parameters are standard deviations, which are stepped in their logs while they are large.
+    `constraints` gives the gradients (constraint, parameter) of what must not change. `settled` puts a point back on
+    the constraints, or gives None if it is impossible.
     """
 
     lower: Floats
     stretched: Bools
-    constraints: Floats
-    possible: Callable[[Floats], bool]
+    constraints: Callable[[Floats], Floats] = lambda point: np.zeros((0, len(point)))
+    settled: Callable[[Floats], Floats | None] = lambda point: point
 
-    def projector(self, pinned: Bools) -> Floats:
+    def projector(self, point: Floats, pinned: Bools) -> Floats:
         """Onto the directions that keep the constraints, and the `pinned` parameters where they are."""
-        constraints = self.constraints * ~pinned
+        constraints = self.constraints(point) * ~pinned
         return np.diag(~pinned * 1.0) - constraints.T @ np.linalg.solve(constraints @ constraints.T, constraints)
 
 
@@ -43,11 +44,11 @@ class Height:
 
 
 class Search:
-    """`point` is where the next pass should be taken. `slowest` is the parameter that the last step moved most."""
+    """`point` is where the next pass should be taken. The last step moved `slowest` most, by `length`."""
 
     def __init__(self, start: Floats, space: Space, tolerance: float, slack: float) -> None:
         self.point, self._space, self._tolerance, self._slack = start, space, tolerance, slack
-        self._radius, self._length = 1.0, 0.0
+        self._radius, self.length = 1.0, 0.0
         self._best: tuple[Floats, Height] | None = None
         self.pinned, self.slowest = np.zeros(len(start), bool), 0
 
@@ -57,7 +58,7 @@ class Search:
         if self._best is None or (sound and height.objective >= self._best[1].objective - self._slack):
             self._best, self._radius = (self.point, height), min(2 * self._radius, 1.0)
             return self._step(*self._best)
-        self._radius = self._length / 4
+        self._radius = self.length / 4
         self._step(*self._best)
         return False
 
@@ -68,7 +69,7 @@ class Search:
             space.stretched * point * height.gradient
         )
         self.pinned = (point <= space.lower) & (height.gradient < 0)
-        projector = space.projector(self.pinned)
+        projector = space.projector(point, self.pinned)
         values, vectors = np.linalg.eigh(_confined(information, projector))
         pull = vectors.T @ (projector @ (height.gradient * stretch))
         curvature = np.abs(values) + _LEAST_CURVATURE
@@ -81,11 +82,10 @@ class Search:
             step = projector @ (vectors @ (pull / (curvature + damping)))
             if np.abs(step).max() <= self._radius:
                 moved = np.where(space.stretched, _KNEE * np.sinh(np.arcsinh(point / _KNEE) + step), point + step)
-                self.point = np.maximum(moved, space.lower)
-                if space.possible(self.point):
+                if (settled := space.settled(np.maximum(moved, space.lower))) is not None:
                     break
             damping = max(1.5 * damping, curvature.min() / 4)
-        self._length, self.slowest = float(np.abs(step).max()), int(np.argmax(np.abs(step)))
+        self.point, self.length, self.slowest = settled, float(np.abs(step).max()), int(np.argmax(np.abs(step)))
         return done
 
 

@@ -23,7 +23,8 @@ from groupscore.models.multilevel.students import Students
 _MODE_STEPS, _MODE_WITHIN = 40, 0.02
 _RECENTRINGS, _CENTRED_WITHIN = 8, 0.1
 _LEAST_SPREAD = 0.05
-_NODES_BY_WIDTH = ((0.3, 7), (0.55, 11), (np.inf, 15))
+_WIDTHS, _NODES = (0.3, 0.55), (7, 11, 15)
+_LARGEST_LAST_TERMS = 8.0
 _MOST_NODES_WITH_A_SLOPE = 9
 
 
@@ -117,9 +118,9 @@ class Quadrature:
 
     def _node_count(self, variance: Floats, students: Students) -> int:
         """A posterior is the further from normal, the wider it is beside the bends of a student's log integral."""
-        widest = (np.add.reduceat(variance, self.schools.starts) / self.schools.sizes).max()
-        width = np.sqrt(max(widest, 0) / (students.sd**2 + 1 / np.mean(students.items.slope**2)))
-        count = next(count for below, count in _NODES_BY_WIDTH if not width >= below)
+        widest = (np.add.reduceat(variance.clip(0), self.schools.starts) / self.schools.sizes).max()
+        width = np.sqrt(widest / (students.sd**2 + 1 / np.mean(students.items.slope**2)))
+        count = _NODES[np.searchsorted(_WIDTHS, width)]
         return count if self.block.z.shape[1] == 1 else min(count, _MOST_NODES_WITH_A_SLOPE)
 
     def _integrate(self, gaussian: NestedGaussian, pull: Floats) -> None:
@@ -130,6 +131,9 @@ class Quadrature:
         )
         centre = (gaussian.unit.shrink @ gaussian.unit_pull(pull))[..., 0] @ upper
         sums = self.schools.sums(self._terms(self.log_likelihood))[..., None]
+        # Corners of the rule lie beyond the last anchor, where a polynomial is no guide once its last terms are large.
+        beyond = np.add.outer(unit_rule.squares, school_rule.squares) > school_rule.reach**2 + 1e-6
+        sums = np.concatenate([sums, sums * (self.degree[:, None] == [self.count - 2, self.count - 1])], axis=-1)
         # Skewed schools move a unit's posterior away from the joint mode, the more so the more of them there are.
         for _ in range(_RECENTRINGS):
             of_units, unit_weights = unit_rule.about(centre[:, None])
@@ -138,8 +142,9 @@ class Quadrature:
             of_schools, school_weights = school_rule.about(left.swapaxes(1, 2) @ lower)
             deviations = of_schools @ lower.T + inherited[:, :, None] - self.mode[:, None, None]
             self.monomials = _monomials(deviations, self.exponents)
-            # No log probability is above zero, though a polynomial may be beyond its last anchor.
-            self.school_mass, schools = _normalised(np.minimum(self.at_nodes(sums)[..., 0], 0) + school_weights)
+            values = self.at_nodes(sums)
+            dropped = beyond & (np.abs(values[..., 1]) + np.abs(values[..., 2]) > _LARGEST_LAST_TERMS)
+            self.school_mass, schools = _normalised(np.where(dropped, -1e100, values[..., 0]) + school_weights)
             self.unit_mass, self.log_integrals = _normalised(self.units.sums(schools) + unit_weights[:, 0])
             shift = np.einsum("kb,kbe->ke", self.unit_mass, of_units[:, 0]) - centre
             if (np.abs(shift) < _CENTRED_WITHIN * np.einsum("kee->ke", unit_rule.root)).all():
@@ -156,6 +161,7 @@ class _Rule:
         size, (nodes, weights) = loading.shape[1], normal_nodes(count)
         places = np.array(list(product(range(count), repeat=size)), int)
         self.root = np.linalg.cholesky(np.linalg.inv(np.eye(size) + loading.T @ precision @ loading))
+        self.reach, self.squares = nodes[-1], (nodes[places] ** 2).sum(axis=1)
         self._offsets = nodes[places] @ self.root.swapaxes(1, 2)
         volume = np.log(np.einsum("kee->ke", self.root)).sum(axis=1)
         self._log_weights = (np.log(weights) + nodes**2 / 2)[places].sum(axis=1) + volume[:, None]

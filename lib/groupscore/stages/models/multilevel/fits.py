@@ -12,6 +12,7 @@ from groupscore.common.arrays import Bools, Floats
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import ConvergenceError, listing
 from groupscore.irt.items import Items
+from groupscore.models.direct.free_items import Link
 from groupscore.models.multilevel.fitting import MOST_PASSES, Census, Fit, FitFailure, Key, Model, fit
 from groupscore.models.multilevel.item_response import ItemResponseModel
 from groupscore.models.multilevel.linear import LinearModel, least_squares_sums, leaves_residuals
@@ -69,12 +70,16 @@ class Fitter:
         fits = self._fit(models, rough=joint)
         if joint:
             fits = self._fit(
-                {
-                    key: replace(model, free=free[key[0]], structure_start=fits[key].point)
-                    for key, model in models.items()
-                }
+                {key: self._joint(model, fits[key], free[key[0]], key[0]) for key, model in models.items()}
             )
         return {target: self._solved(target, fits, measurement.origin, measurement.unit) for target in self._sums}
+
+    def _joint(self, model: ItemResponseModel, rough: Fit, free: Bools, target: int) -> ItemResponseModel:
+        structure, point, answered = model.structure, rough.point, self._sums[target]["credits"].sum(axis=1)
+        # The predictors are whitened, with the constant first, so the rough fit's mean and SD are plain to read.
+        sd = np.hypot(np.linalg.norm(point[1 : structure.residual]), np.exp(point[structure.residual]))
+        link = Link.to(model.items, answered, point[0], sd) if free[answered > 0].any(axis=1).all() else None
+        return replace(model, free=free, structure_start=point, link=link)
 
     def _solved(self, target: int, fits: Mapping[Key, Fit], origin: float, unit: float) -> Solved:
         own = [each for key, each in fits.items() if key[0] == target]
@@ -118,7 +123,9 @@ class Fitter:
 def _counted(items: Items | None, block: Block) -> Sums:
     if items is None:
         return {block.target: {"census": Census.of(block), "least_squares": least_squares_sums(block)}}
-    credits: Floats = np.bincount(block.responses.outcome, block.responses.credit, len(items) * items.categories)
+    responses = block.responses
+    weighted = responses.credit * block.nesting.student_weight[responses.student]
+    credits: Floats = np.bincount(responses.outcome, weighted, len(items) * items.categories)
     return {block.target: {"census": Census.of(block), "credits": credits.reshape(len(items), -1)}}
 
 
