@@ -6,6 +6,7 @@ import pytest
 from groupscore.common.errors import ConvergenceError, InputError
 from groupscore.stages.regression.formula import parse_formula
 from support.multilevel import bank, item_table, nested
+from support.studies import command
 
 SCHOOLS = "theta ~ x + (1 | school)"
 
@@ -103,6 +104,15 @@ def test_wrong_weights_are_refused(study, weights, options, message):
         study({"scaling": "size"} | weights).regress(SCHOOLS, **options)
 
 
+def test_the_command_exits_with_3_where_a_model_is_not_identified(tmp_path, sample, capsys):
+    sample.to_csv(tmp_path / "students.csv", index=False)
+    (tmp_path / "study.yaml").write_text("{students: {path: students.csv}, design: {method: srs}}")
+    assert command(capsys, "run", tmp_path / "study.yaml")[0] == 0
+    code, output, message = command(capsys, "regress", tmp_path / "study.yaml", "THETA ~ X + (1|Seat)")
+    assert (code, output) == (3, "")
+    assert "each seat has one student" in message
+
+
 def test_other_tools_refuse_a_level(study):
     with pytest.raises(InputError, match="only `regress` fits"):
         study().wald(SCHOOLS)
@@ -110,9 +120,23 @@ def test_other_tools_refuse_a_level(study):
 
 def test_students_in_no_cluster_are_left_out_and_counted(study, sample):
     table = study().regress("theta ~ x + twice + (1 | teacher)")
-    assert table.attrs["left_out"] == {"missing teacher": sample.teacher.isna().sum()}
+    assert table.attrs["left_out"] == {"zero weight or missing teacher": sample.teacher.isna().sum()}
     assert table.n[0] == sample.teacher.count()
     assert table.flag[2] == "dropped: aliased with earlier terms"
+
+
+def test_minimum_samples_count_only_the_students_in_the_fit(study, sample):
+    reporting = {"suppress": True, "min_students": sample.teacher.count() + 1}
+    assert study(reporting=reporting).regress(SCHOOLS).estimate.notna().all()
+    assert study(reporting=reporting).regress("theta ~ x + (1 | teacher)").flag.str.startswith("suppressed").all()
+
+
+@pytest.mark.parametrize(
+    ("term", "lone"), [("(unit == 1)", [0, 0, 1]), ("(unit > 1)", [1, 0, 1]), ("(unit > 2)", [0, 0, 0])]
+)
+def test_a_sandwich_gives_no_error_for_what_rests_on_one_cluster(study, term, lone):
+    table = study().regress(f"theta ~ x + {term} + (1 | unit)", errors="sandwich")[:3]
+    assert table.se.isna().tolist() == table.flag.eq("no standard error: it rests on one unit").tolist() == lone
 
 
 def test_codes_that_start_afresh_are_nested_by_a_slash(study):

@@ -59,7 +59,7 @@ class Model(Protocol):
 class Census:
     """A sum: how many students and clusters a fit has, and the overall weights of its students and units.
 
-    `within` (level, column, column) has the predictors' cross products about their schools' and their units' means.
+    `within` (level, column, column) has the predictors' `cross_products` about their schools' and their units' means.
     """
 
     students: int
@@ -68,6 +68,7 @@ class Census:
     weight: float
     unit_weight: float
     within: Floats
+    cross_products: Floats
 
     @classmethod
     def of(cls, block: Block) -> Census:
@@ -78,7 +79,13 @@ class Census:
             plain = Level(starts, np.ones(len(block.x)))
             centred = block.x - (plain.sums(block.x) / plain.sizes[:, None])[plain.cluster]
             within.append(centred.T @ centred)
-        return cls(*counts, float(nesting.student_weight.sum()), float(nesting.unit_weight.sum()), np.array(within))
+        return cls(
+            *counts,
+            float(nesting.student_weight.sum()),
+            float(nesting.unit_weight.sum()),
+            np.array(within),
+            block.x.T @ block.x,
+        )
 
     def __add__(self, other: Census) -> Census:
         return Census(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))

@@ -13,11 +13,9 @@ from groupscore.common.arrays import Floats, Ints, run_starts
 from groupscore.common.errors import InputError
 from groupscore.common.keyed_random import Keys
 from groupscore.engine.protocol import Dataset
-from groupscore.engine.tables import values_of
 from groupscore.irt.responses import Responses
 from groupscore.models.multilevel.linear import with_products
 from groupscore.models.multilevel.nesting import Block, Nesting, whole_units
-from groupscore.stages.analysis.selection import Tally
 from groupscore.stages.models.multilevel.layout import Layout
 from groupscore.stages.models.multilevel.levels import Grouping
 from groupscore.stages.models.multilevel.weights import Weights
@@ -28,20 +26,6 @@ LATENT_STUDENTS, LATENT_SCHOOLS = 500_000, 5_000
 """In one top-level cluster of an item response model."""
 _STUDENTS, _LATENT_STUDENTS_AT_ONCE = 50_000, 12_000
 _SCHOOLS_BY_EFFECTS = {1: 1_000, 2: 200}
-
-
-def usable(
-    levels: list[Grouping], weights: Weights, latent: bool, batch: Observations
-) -> tuple[Observations, dict[str, int]]:
-    """The students who can enter the model, and how many cannot, by reason."""
-    tally = Tally(np.ones(len(batch), bool))
-    for variable in (variable for level in levels for variable in level.variables):
-        tally.leave_out(values_of(batch.table[variable.column].is_null()), f"missing {variable.name}")
-    if latent:
-        tally.leave_out(batch.responses.lengths == 0, "no response to the subscale")
-    for variable in weights.columns.values():
-        tally.leave_out(values_of(batch.table[variable.column]) == 0, f"zero {variable.name}")
-    return batch if tally.kept.all() else batch.take(np.flatnonzero(tally.kept)), tally.left_out
 
 
 @dataclass(frozen=True)
@@ -98,8 +82,6 @@ class Assembly:
         return batches.regroup(partial(self._split, places), max(first, 1)).expand(self._blocks)
 
     def _split(self, places: Mapping[int, range], batch: Observations) -> Iterator[tuple[int, _Members]]:
-        if not len(batch):
-            return
         clusters = [level.keys(batch) for level in self.levels] or [batch.unit.view(np.uint64)]
         keys, weights = (
             np.column_stack([batch.keys, clusters[0], clusters[-1]]),

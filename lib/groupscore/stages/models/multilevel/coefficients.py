@@ -38,7 +38,7 @@ def grouped(solution: Solution, targets: Floats, columns: dict[str, Any]) -> Res
     """Rows with their groups in front."""
     groups = cell_columns(solution.data.plan.cells, solution.request.by, targets)
     groups = {f"{name}_code" if name in columns else name: values for name, values in groups.items()}
-    return Result(groups | columns, _method(solution), solution.left_out)
+    return Result(groups | columns, _method(solution), solution.data.prepared.left_out)
 
 
 def covariance(solution: Solution, fit: Fit) -> Floats:
@@ -49,11 +49,15 @@ def covariance(solution: Solution, fit: Fit) -> Floats:
     return deviations @ deviations.T
 
 
+def _top(solution: Solution) -> str:
+    return solution.levels[-1].name if solution.levels else "sampling unit"
+
+
 def _method(solution: Solution) -> str:
-    plan, top = solution.data.plan, solution.levels[-1].name if solution.levels else "sampling unit"
+    plan = solution.data.plan
     errors = {
         "model": "model-based, from the observed information",
-        "sandwich": f"sandwich, clustered by {top}",
+        "sandwich": f"sandwich, clustered by {_top(solution)}",
         "taylor": "Taylor linearisation over the design's strata and units",
     }
     values = f"; {plan.draws} plausible values, all in the sampling variance" * (plan.draws > 1)
@@ -79,8 +83,10 @@ def _rows(solution: Solution, place: int, notes: list[str]) -> list[dict[str, An
     shared: dict[str, Any] = {"n": int(prepared.students[place]), "clusters": None}
     if solved:
         found, census = _estimates(solution, solved), solved.census
-        shared = {"n": census.students, "clusters": census.units}
-        shared["log_likelihood"] = np.mean([each.log_likelihood for each in solved.fits])
+        shared |= {"clusters": census.units, "log_likelihood": np.mean([each.log_likelihood for each in solved.fits])}
+        for column in np.flatnonzero(solution.lone.get(target, [])):
+            flag = f"no standard error: it rests on one {_top(solution)}"
+            found[column] = {"estimate": found[column]["estimate"], "flag": flag}
         if solution.errors == "sandwich" and census.units < _FEW_CLUSTERS:
             notes = [*notes, f"errors rest on {census.units} clusters"]
     elif target in solution.unsolved:
@@ -154,9 +160,8 @@ def _boundaries(solved: Solved, fit: Fit) -> tuple[Bools, Bools]:
         for factor, own in zip(factors, np.einsum("lee->le", structure.pattern) & ~vanished, strict=True)
     ]
     zero = [vanished[level, [row, column]].any() for level, row, column in layout.variances]
-    return np.array([*zero, fit.pinned[structure.residual]]), np.array(
-        [*(singular[level] for level, *_ in layout.variances), False]
-    )
+    tied = [singular[level] for level, *_ in layout.variances]
+    return np.array([*zero, fit.pinned[structure.residual]]), np.array([*tied, False])
 
 
 def _pooled(solution: Solution, solved: Solved, values: Floats) -> Summary:

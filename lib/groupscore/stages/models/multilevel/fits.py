@@ -15,6 +15,7 @@ from groupscore.irt.items import Items
 from groupscore.models.direct.free_items import Link
 from groupscore.models.multilevel.fitting import MOST_PASSES, Census, Fit, FitFailure, Key, Model, fit
 from groupscore.models.multilevel.item_response import ItemResponseModel
+from groupscore.models.multilevel.leverage import lone_directions
 from groupscore.models.multilevel.linear import LinearModel, least_squares_sums, leaves_residuals
 from groupscore.models.multilevel.nesting import Block
 from groupscore.models.multilevel.structure import SCHOOL, UNIT
@@ -74,6 +75,15 @@ class Fitter:
             )
         return {target: self._solved(target, fits, measurement.origin, measurement.unit) for target in self._sums}
 
+    def lone_coefficients(self) -> dict[int, Bools]:
+        """In one pass, the coefficients of each group that rest on a single top-level cluster."""
+        products = {target: census.cross_products for target, census in self._censuses.items()}
+        projectors, lone = self._blocks.sum(partial(_lone, products)) if products else {}, {}
+        for target, projector in projectors.items():
+            whitening = self._layouts[target].whitening
+            lone[target] = np.diag(whitening @ projector @ whitening.T) > 1e-10 * (whitening**2).sum(axis=1)
+        return lone
+
     def _joint(self, model: ItemResponseModel, rough: Fit, free: Bools, target: int) -> ItemResponseModel:
         structure, point, answered = model.structure, rough.point, self._sums[target]["credits"].sum(axis=1)
         # The predictors are whitened, with the constant first, so the rough fit's mean and SD are plain to read.
@@ -127,6 +137,10 @@ def _counted(items: Items | None, block: Block) -> Sums:
     weighted = responses.credit * block.nesting.student_weight[responses.student]
     credits: Floats = np.bincount(responses.outcome, weighted, len(items) * items.categories)
     return {block.target: {"census": Census.of(block), "credits": credits.reshape(len(items), -1)}}
+
+
+def _lone(products: Mapping[int, Floats], block: Block) -> Sums:
+    return {block.target: lone_directions(products[block.target], block)} if block.target in products else {}
 
 
 def _unidentified(sums: Sums | None, levels: list[str]) -> str:

@@ -106,8 +106,6 @@ def _add_block(level: Grouping, terms: list[Term], formula: Formula) -> None:
 
 def cluster_sums(levels: Sequence[Grouping], batch: Observations) -> Sums:
     """The combinations of sample and clusters that occur, with each level's keys both within and across samples."""
-    if not len(batch) or all(len(levels) == 1 and level.roles == ["school"] for level in levels):
-        return {}
     keys = [replace(level, of_samples=across).keys(batch) for level in levels for across in (False, True)]
     first = np.unique(scoped(keys[0], keys[-2]), return_index=True)[1]
     rows = np.column_stack([class_keys(batch.table, levels[0].scope), *keys])[first]

@@ -143,12 +143,10 @@ def plausible_values(solution: Solution) -> Result:
     }
     columns |= {name: values_of(table[column]) for name, column in scope.items()}
     columns |= {f"{latent.name}_pv{draw}": each for draw, each in enumerate(values.T, 1)}
-    unfitted = (
-        int(solution.data.prepared.students.sum())
-        - len(table)
-        - sum(count for reason, count in solution.left_out.items() if reason not in solution.data.prepared.left_out)
+    prepared = solution.data.prepared
+    left_out = published.left_out(
+        prepared.left_out | {"no fit in their group": int(prepared.students.sum()) - len(table)}
     )
-    left_out = published.left_out(solution.left_out | {"a group that has no fit": unfitted})
     return Result(columns, f"none here; {count} plausible values from the multilevel model", left_out)
 
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 
-import numpy as np
-
-from groupscore.common.batches import Sums
+from groupscore.common.arrays import Bools
 from groupscore.common.errors import ConvergenceError, InputError
 from groupscore.engine.protocol import Dataset
 from groupscore.files.source import folded
 from groupscore.models.multilevel.nesting import Block
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.models.multilevel.blocks import Assembly, usable
+from groupscore.stages.models.multilevel.blocks import Assembly
+from groupscore.stages.models.multilevel.eligible import Eligible
 from groupscore.stages.models.multilevel.fits import Fitter, Solved
 from groupscore.stages.models.multilevel.layout import Layout
 from groupscore.stages.models.multilevel.levels import Grouping, cluster_sums, groupings, nested, sample_variables
@@ -30,7 +27,10 @@ from groupscore.stages.regression.formula import COMPARISONS, Formula, parse_for
 
 @dataclass(frozen=True)
 class Solution:
-    """`unsolved` says why some groups have no fit. `errors` is model, sandwich or taylor."""
+    """`unsolved` says why some groups have no fit. `errors` is model, sandwich or taylor.
+
+    `lone` marks the coefficients whose errors cannot be estimated, as they rest on one top-level cluster.
+    """
 
     request: MultilevelRequest
     data: ModelData
@@ -42,7 +42,7 @@ class Solution:
     blocks: Dataset[Block]
     solved: dict[int, Solved]
     unsolved: dict[int, str]
-    left_out: dict[str, int]
+    lone: dict[int, Bools]
 
 
 @contextlib.contextmanager
@@ -56,14 +56,12 @@ def solution(published: Published, request: MultilevelRequest) -> Iterator[Solut
         raise InputError(
             "Model-based errors would take sampling weights for counts of students. Use --errors sandwich."
         )
-    named = [
-        *(each for level in levels for each in level.variables),
-        *sample_variables(published),
-        *weights.columns.values(),
-    ]
+    of_levels, of_weights = [each for level in levels for each in level.variables], list(weights.columns.values())
+    names = [each.name for each in (*of_levels, *of_weights, *sample_variables(published))]
     # Whether the samples need pooling is only known once the levels are.
     lenient = request.model_copy(update={"pool": request.pool or "total"})
-    with observations(_without_replicates(published), lenient, formula, [each.name for each in named], latent) as data:
+    eligible = Eligible(published, of_levels, of_weights)
+    with observations(eligible, lenient, formula, names, latent, responders_only=True) as data:
         yield _solve(request, data, levels, weights)
 
 
@@ -71,29 +69,22 @@ def _require_supported(published: Published, formula: Formula) -> None:
     scores = set(map(folded, published.scores))
     if among := [factor.name for term in formula.terms for factor in term if factor.folded in scores]:
         raise InputError(f"{among[0]} is a score, which cannot be a predictor in a multilevel model. Use a variable.")
+    if not formula.random:
+        raise InputError("The formula has a bar but no level. Write a level as in + (1 | school).")
     if formula.outcomes[0].operation in COMPARISONS:
         raise InputError(
             "Multilevel models take no yes-or-no outcome. Use the score, or a logistic regression with no level."
         )
 
 
-def _without_replicates(published: Published) -> Published:
-    """The run, with no replicate weights to read."""
-    lean = copy.copy(published)
-    lean.design = replace(published.design, multipliers=np.zeros((1, 0)))
-    return lean
-
-
 def _solve(request: MultilevelRequest, data: ModelData, levels: list[Grouping], weights: Weights) -> Solution:
     prepared, plan, measurement = data.prepared, data.plan, None
     if latent := data.latent:
         measurement = Measurement.of(prepared.published, latent, request.method == "joint", plan.columns.intercept)
-    tallied = data.batches.map(partial(usable, levels, weights, bool(latent))).keep()
-    survey, batches = tallied.sum(partial(_surveyed, levels)), tallied.map(itemgetter(0))
-    levels, left_out = (
-        nested(levels, survey),
-        prepared.published.left_out(prepared.left_out | survey.get("left_out", {})),
-    )
+    batches = data.batches
+    if any(level.roles != ["school"] for level in levels):
+        batches = batches.keep()
+        levels = nested(levels, batches.sum(partial(cluster_sums, levels)))
     spans_samples = any(len(basis.outline.samples) > 1 for basis in prepared.bases.values())
     if spans_samples and request.pool is None and not any(level.of_samples for level in levels):
         raise InputError(
@@ -109,10 +100,5 @@ def _solve(request: MultilevelRequest, data: ModelData, levels: list[Grouping], 
     solved = fitter.item_response(measurement) if measurement else fitter.linear()
     is_sample = weights.in_use or plan.design.method not in ("srs", "census")
     errors = "taylor" if plan.taylor else request.errors or ("sandwich" if is_sample else "model")
-    return Solution(
-        request, data, levels, weights, errors, measurement, batches, blocks, solved, fitter.unsolved, left_out
-    )
-
-
-def _surveyed(levels: list[Grouping], tallied: tuple[Observations, dict[str, int]]) -> Sums:
-    return cluster_sums(levels, tallied[0]) | {"left_out": tallied[1]}
+    lone = {} if errors == "model" else fitter.lone_coefficients()
+    return Solution(request, data, levels, weights, errors, measurement, batches, blocks, solved, fitter.unsolved, lone)
