@@ -84,7 +84,7 @@ def _rows(solution: Solution, place: int, notes: list[str]) -> list[dict[str, An
     if solved:
         found, census = _estimates(solution, solved), solved.census
         shared |= {"clusters": census.units, "log_likelihood": np.mean([each.log_likelihood for each in solved.fits])}
-        for column in np.flatnonzero(solution.lone.get(target, [])):
+        for column in np.flatnonzero(solution.lone.get(target, [])).tolist():
             flag = f"no standard error: it rests on one {_top(solution)}"
             found[column] = {"estimate": found[column]["estimate"], "flag": flag}
         if solution.errors == "sandwich" and census.units < _FEW_CLUSTERS:
