@@ -175,7 +175,7 @@ def test_the_commands(tmp_path, capsys):
     crossed = made.study().regress(f"composite ~ {question} * {other}")
     assert crossed["flag"][0].endswith(f", {question}:{other}")
     assert command(capsys, "regress", made.file, f"composite > 1e6 ~ {question}")[0] == 3
-    assert command(capsys, "regress", made.file, formula, "--method", "joint")[0] == 2
+    assert command(capsys, "regress", made.file, formula, "--method", "jiont")[0] == 2
     for name, own, *options, column in [
         ("wald", formula, "--test", f"{question}+{other}", "chi_square"),
         ("commonality", formula, "--group", f"home={question}", "percent"),

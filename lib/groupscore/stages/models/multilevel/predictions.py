@@ -171,19 +171,14 @@ def joint_items(solution: Solution) -> Result:
         standard, free = fit.model.items_at(fit.point), fit.model.free
         place = np.where(free, size + np.cumsum(free).reshape(free.shape) - 1, -1)
         blocks = np.pad(covariance(solution, fit), (0, 1))[place[:, :, None], place[:, None, :]]
-        items, metric = measurement.on_theta(standard), measurement.metric
-        se = {name: each * measurement.sd for name, each in published_errors(standard, blocks).items()}
+        items, se = measurement.on_theta(standard), published_errors(standard, blocks)
+        metric, sd, several = measurement.metric, measurement.sd, items.max_score[:, None] > 1
         piece = {"item": items.names, "model": items.models, "D": metric}
-        piece |= {"a": items.slope / metric, "a_se": se["slope"][:, 0] / measurement.sd**2 / metric}
-        piece |= {
-            "b": items.difficulty,
-            "b_se": se["b"][:, 0],
-            "c": items.guessing,
-            "c_se": se["c"][:, 0] / measurement.sd,
-        }
-        steps = np.where(items.max_score[:, None] > 1, items.difficulty[:, None] - items.steps, np.nan)
-        for step in range(steps.shape[1] * bool(items.max_score.max() > 1)):
-            piece |= {f"d{step + 1}": steps[:, step], f"d{step + 1}_se": se["d"][:, step] + 0 * steps[:, step]}
+        piece |= {"a": items.slope / metric, "a_se": se["slope"][:, 0] / sd / metric}
+        piece |= {"b": items.difficulty, "b_se": se["b"][:, 0] * sd, "c": items.guessing, "c_se": se["c"][:, 0]}
+        d, d_se = np.where(several, [items.difficulty[:, None] - items.steps, se["d"] * sd], np.nan)
+        for step in range(d.shape[1] if several.any() else 0):
+            piece |= {f"d{step + 1}": d[:, step], f"d{step + 1}_se": d_se[:, step]}
         pieces.append(piece)
     columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
     return grouped(solution, np.repeat(list(solution.solved), len(measurement.items)), columns)
