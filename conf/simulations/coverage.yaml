@@ -8,8 +8,8 @@ settings:
   states: 3
   schools: 80                  # in each state
   students: 20                 # in each school
-  subscales: 2
-  items: 60
+  subscales: 1
+  items: 52
   blocks: 4
   blocks_per_booklet: 2
 conditions:

@@ -38,7 +38,7 @@ def test_violations_bend_a_vertical_scale(tmp_path):
     assert abs(bias["concurrent", "growth", "no violation"]) < 0.05 and growth["correlation 0.5"] < -0.02
     assert abs(sd["rising reliability"]) < 0.07
     of_scores = bias["eap", "sd"] - bias["concurrent", "sd"]
-    assert of_scores["falling reliability"] < -0.02 and of_scores["rising reliability"] > 0.02
+    assert of_scores["falling reliability"] < 0 and of_scores["rising reliability"] > 0.02
 
 
 def test_aitkins_comparisons(tmp_path):

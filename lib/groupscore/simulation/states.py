@@ -50,9 +50,16 @@ def simulate_population(states: int, seed: int, frames: tuple[int, int] = (600, 
     )
 
 
-def select_schools(population: Population, frame: Ints, count: int, random: np.random.Generator) -> tuple[Ints, Floats]:
-    """A systematic sample down the income order, with probability proportional to size; and those probabilities."""
-    frame = frame[np.argsort(population.schools["income"][frame])]
+def select_schools(
+    population: Population, frame: Ints, count: int, random: np.random.Generator, blur: float = 0.0
+) -> tuple[Ints, Floats]:
+    """A systematic sample down the income order, with probability proportional to size; and those probabilities.
+
+    One fixed list allows few samples, whose variance is an accident of that list. `blur` is the SD of noise on the
+    incomes, which shuffles neighbours.
+    """
+    income = population.schools["income"][frame]
+    frame = frame[np.argsort(random.normal(income, blur) if blur else income)]
     chance = count * population.schools["size"][frame] / population.schools["size"][frame].sum()
     hit = np.searchsorted(np.cumsum(chance), random.random() + np.arange(count))
     return frame[hit], chance[hit]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
@@ -25,6 +26,7 @@ _EXPERIMENTS = {
     "main-job": ("main_job", "MainJob"),
     "vertical-scale": ("vertical_scale", "VerticalScaling"),
     "latent-regression": ("latent_regression", "LatentRegression"),
+    "design": ("designed", "Designed"),
 }
 
 
@@ -78,10 +80,10 @@ class Plan:
             content, folder, source = read_yaml(Path(plan)), Path(plan).parent.resolve(), str(plan)
         file = validated(PlanFile, with_overrides(content, overrides, folder), source)
         lake = file.lake if is_catalog_name(file.lake) else _resolve(folder, file.lake)
-        return cls(_conditions(file, source), file.seed, lake, file.show)
+        return cls(_conditions(file, folder, source), file.seed, lake, file.show)
 
 
-def _conditions(file: PlanFile, source: str) -> list[Condition]:
+def _conditions(file: PlanFile, folder: Path, source: str) -> list[Condition]:
     kind = "-".join(file.experiment.lower().replace("_", " ").split())
     if kind not in _EXPERIMENTS:
         raise InputError(f"{source}: there is no experiment '{file.experiment}'. {suggestion(kind, _EXPERIMENTS)}")
@@ -104,7 +106,7 @@ def _conditions(file: PlanFile, source: str) -> list[Condition]:
         settings = file.settings | (own or {}) | varied
         most = validated(_Fewer, {"replications": settings.pop("replications", None)}, place).replications
         try:
-            experiment = validated(model, settings, place)
+            experiment = validated(model, settings, place, {"resolve": partial(_resolve, folder)})
         except InputError as error:
             raise error if str(error).startswith(source) else InputError(f"{place}: {error}") from None
         fingerprint = fingerprint_of("simulate", kind, experiment, file.seed)

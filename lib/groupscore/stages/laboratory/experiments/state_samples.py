@@ -44,7 +44,7 @@ STUDY: dict[str, Any] = {
     "calibration": {"parameters": "estimate", "origin": "sample", "standard_errors": False},
     "levels": {"composite": CUTS},
 }
-_SUBSCALE_SD = 0.3
+_SUBSCALE_SD, _BLUR = 0.3, 0.2
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class World:
         """So many schools in each state. Students who were not assessed keep their rows, with no scores."""
         state = self.population.schools["state"]
         frames = (np.flatnonzero(state == each) for each in np.unique(state))
-        selected = [states.select_schools(self.population, frame, schools, random) for frame in frames]
+        selected = [states.select_schools(self.population, frame, schools, random, _BLUR) for frame in frames]
         chosen, chance = map(np.concatenate, zip(*selected, strict=True))
         columns = states.select_students(self.population, chosen, chance, per_school, random)
         taken = assess_in_booklets(self.plan, self.items, columns, self.theta[columns["student"] - 1], random)
