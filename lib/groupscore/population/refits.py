@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from groupscore.common.arrays import Floats
+from groupscore.common.batches import Sums
 from groupscore.common.errors import ConvergenceError
 from groupscore.population.blocks import Block
 from groupscore.population.likelihood import ItemSplines
@@ -40,7 +39,7 @@ def refit_in_replicates(problem: Problem, fit: RegressionFit, splines: Sequence[
     if not splines:
         return []
     problem = replace(problem, tolerance=problem.tolerance * TIGHTENING, max_passes=None, quiet=True)
-    totals = problem.blocks.sum(lambda block: {"totals": np.sum(block.replicates, axis=0)})["totals"]
+    totals = problem.blocks.sum(_totals)["totals"]
     fits = [base := iterate(replace(problem, splines=splines[0]), fit.coefficients, fit.covariance, DEFAULT)]
     for replicate, (own, total) in enumerate(zip(splines[1:], totals, strict=True)):
         log.debug("condition: replicate %d of %d", replicate + 1, len(totals))
@@ -53,6 +52,11 @@ def refit_in_replicates(problem: Problem, fit: RegressionFit, splines: Sequence[
             raise ConvergenceError(f"In replicate {replicate + 1}: {error}") from None
     matrix = problem.basis.matrix
     return [Refit(own, matrix @ each.coefficients, each.covariance) for own, each in zip(splines, fits, strict=True)]
+
+
+def _totals(block: Block) -> Sums:
+    assert block.replicates is not None
+    return {"totals": block.replicates.sum(axis=0)}
 
 
 def _reweighted(replicate: int, factor: float, block: Block) -> Block:

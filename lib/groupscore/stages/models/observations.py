@@ -146,7 +146,7 @@ def observations(
     plan = _planned(published, request, formula, score)
     if score and responders_only:
         answered = Number(score.name, _Answered(f"responses to {score.name}", "school", 1, None, latent=score))
-        plan = _WithResponses(**vars(plan) | {"outcomes": [answered]})
+        plan = replace(_WithResponses(**vars(plan)), outcomes=[answered])
     more = [published.ingested.variables.find(name, "in the model").column for name in columns]
     with prepared(published, plan, LeastSquares(0.0)) as students:
         kept = {target: basis.kept for target, basis in students.bases.items()}
