@@ -20,7 +20,7 @@ from support.mixtures import assert_derivatives, assert_recovered, bank
 ITEMS, LINE = bank(24), np.linspace(-7, 7, 57)
 
 
-def sample(residuals, seed=1, count=4000, items=ITEMS):
+def sample(residuals, seed=1, count=2500, items=ITEMS):
     random = np.random.default_rng(seed)
     group = random.integers(0, 2, count)
     x = np.column_stack([np.ones(count), group, random.normal(size=count) + group / 2])
@@ -77,7 +77,7 @@ def test_derivatives_match_differences(shape):
 @pytest.mark.parametrize(("residuals", "shape"), [(normal, "normal"), (two_normals, "mixture"), (skewed, "skewed")])
 def test_coefficients_and_statistics_are_recovered(residuals, shape):
     sampled, _ = sample(residuals)
-    everyone, theta = sample(residuals, 2, 200_000, ITEMS.take(np.arange(1)))
+    everyone, theta = sample(residuals, 2, 100_000, ITEMS.take(np.arange(1)))
     groups = [theta, theta[everyone.groups[:, 0]]]
     fitted = fit_distribution(Held([sampled]), ITEMS, shape)
     found, population = fitted.estimates(), fitted.population

@@ -120,9 +120,11 @@ def test_weights_order_and_unused_columns_change_nothing(reading):
     data = pd.read_csv(reading).assign(w=1 + np.arange(328) % 3, school=np.arange(328) // 8)
     options = {"items": TESTLETS, "testlets": TESTLETS, "model": "rasch", "weight": "W", "cluster": "school"}
     other = data.assign(w=data.w * 1000, years=11.5).sample(frac=1, random_state=1)
+    other = pd.concat([other, other[:5].assign(w=0)])
     first, second = groupscore.factors(data, **options), groupscore.factors(other, **options)
     pd.testing.assert_frame_equal(first, second, rtol=1e-5, atol=1e-6)
     assert first.df.max() == 40
+    assert second.attrs["left_out"] == {"no response or zero weight": 5}
 
 
 def test_an_untidy_file_gives_the_clean_result(reading, tmp_path):
@@ -146,6 +148,7 @@ def test_an_untidy_file_gives_the_clean_result(reading, tmp_path):
         ({}, {"dimensions": 2, "model": "rasch"}, "need free slopes"),
         ({}, {"dimensions": 2, "items": "A*"}, "too few"),
         ({}, {"bifactor": True}, "needs `testlets`"),
+        ({"w": 0}, {"weight": "w", "dimensions": 1}, "No student with a positive weight"),
         ({"A1": 1}, {}, "No student has a score of 0 on A1"),
         ({"age": 11.5}, {}, "column 'age', row 1.*--items"),
     ],

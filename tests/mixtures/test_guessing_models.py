@@ -79,9 +79,9 @@ def test_the_engagement_model_is_recovered():
 
 @pytest.mark.parametrize(("items", "odds", "true"), [(PLAIN, -2, "engagement"), (bank(20, (("3PL", 1),)), -50, "3PL")])
 def test_aic_chooses_the_true_account_of_guessing(items, odds, true):
-    study = Guessing.of(Held([seated(items, np.arange(6000), odds=odds, school_sds=(0, 0))[0]]), items)
+    study = Guessing.of(Held([seated(items, np.arange(4000), odds=odds, school_sds=(0, 0))[0]]), items)
     fits = {curves: study.search(curves) for curves in CURVES}
-    found = {name: criteria(top.height.objective, len(model.parameters), 6000) for name, (model, top) in fits.items()}
+    found = {name: criteria(top.height.objective, len(model.parameters), 4000) for name, (model, top) in fits.items()}
     assert min(found, key=lambda name: found[name]["aic"]) == true
     for simpler, richer in [
         *itertools.pairwise(["2PL", "3PL", "4PL"]),

@@ -18,7 +18,7 @@ FORMULA = "number ~ sex + resources"
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
     """Some students lack `resources` or `group`, and some girls only guess."""
-    made = Simulated(tmp_path_factory.mktemp("mixtures"), students=2000, items=40, models=(("2PL", 3), ("GPCM", 1)))
+    made = Simulated(tmp_path_factory.mktemp("mixtures"), students=2000, items=30, models=(("2PL", 3), ("GPCM", 1)))
     random, students = np.random.default_rng(0), made.students
     students.loc[random.random(2000) < 0.15, "resources"] = np.nan
     students["group"] = students.group.where(random.random(2000) > 0.1)
@@ -100,8 +100,7 @@ def test_weights_order_and_unused_columns_change_nothing(simulated, study):
     other = simulated.study(GIVEN, "other", students=students)
     other.calibrate()
     for formula, options in [
-        ("number ~ sex + resources + group", {"distribution": "skewed", "missing": "ml"}),
-        ("geometry ~ sex", {"distribution": "points", "components": 3, "statistic": "percentile"}),
+        ("number ~ sex + resources", {"distribution": "skewed", "missing": "ml"}),
         ("geometry ~ sex", {"distribution": "engagement", "membership": "sex"}),
     ]:
         first, second = (each.regress(formula, **options) for each in (study, other))

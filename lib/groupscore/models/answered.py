@@ -17,10 +17,11 @@ from groupscore.models.sandwich import Weights
 
 @dataclass(frozen=True)
 class Answered:
-    """Students who each have a response and a positive weight."""
+    """Students who each have a response and a positive weight. `left_out` counts those who had not."""
 
     responses: Responses
     weights: Weights
+    left_out: int = 0
 
     @classmethod
     def of(cls, scores: Floats, items: Items, weights: Weights | None = None) -> Answered:
@@ -31,7 +32,7 @@ class Answered:
     @classmethod
     def among(cls, responses: Responses, weights: Weights) -> Answered:
         counted = np.flatnonzero((responses.lengths > 0) & (weights.weight > 0))
-        return cls(responses.take(counted), weights.take(counted))
+        return cls(responses.take(counted), weights.take(counted), len(responses) - len(counted))
 
 
 def category_sums(responses: Responses, weight: Floats, items: Items) -> Sums:
@@ -43,7 +44,7 @@ def category_sums(responses: Responses, weight: Floats, items: Items) -> Sums:
 
 def starting_values(items: Items, sums: Sums) -> Items:
     """From `category_sums`, with the guessing of `items` kept."""
-    if not sums:
+    if not sums or not sums["counted"].any():
         raise InputError("No student with a positive weight answered any of these items.")
     if (unused := items.has_category & (sums["counted"] == 0)).any():
         cases = listing(f"{score} on {items.names[item]}" for item, score in np.argwhere(unused))

@@ -38,6 +38,7 @@ class FactorFit:
     terms: list[tuple[str, str, str]]
     estimates: Estimates
     at_bound: Bools
+    left_out: int = 0
 
     def of_kind(self, kind: str) -> Estimates:
         return self.estimates.take(np.array([term[0] == kind for term in self.terms]))
@@ -57,7 +58,7 @@ def fit_factors(
     count = structure if isinstance(structure, int) else len(structure.factors)
     limits.require_within(count, FACTORS, "factors", "Use fewer; testlets do not count.")
     limits.require_within(len(items), PARAMETERS // 2, "items", "Use fewer.")
-    students = students.expand(lambda each: [each] * bool(len(each.responses))).keep()
+    students = students.keep()
     sums = students.sum(partial(_outline, items, isinstance(structure, int)))
     started = starting_values(items, sums)
     exploratory = isinstance(structure, int) and structure > 1
@@ -66,7 +67,7 @@ def fit_factors(
     else:
         _check(items, structure)
         slopes = structure.loads * started.slope[:, None] / np.maximum(structure.loads.sum(axis=1, keepdims=True), 1)
-    batches = students.map(partial(_blocked, items, structure.testlet)).keep()
+    batches = students.expand(partial(_blocked, items, structure.testlet)).keep()
     model = FactorModel(started, structure, Layout.of(started, structure, slopes))
     exposure, point = sums["counted"].sum(axis=1) / sums["students"], field_of(model.parameters, "start")
     summit = search(model.gridded(point, exposure), batches, tolerance=len(point) / 2)
@@ -78,18 +79,20 @@ def fit_factors(
     remedy = "Use fewer factors, the testlet model in place of the bifactor, or leave those items out."
     fit = with_errors(model, batches, require_converged(summit, "the factor model", remedy), contrast)
     fit = _forgiving_collapse(model, fit)
-    return _reported(model, fit.require_identified("the factor model", remedy) if strict else fit, exploratory)
+    found = _reported(model, fit.require_identified("the factor model", remedy) if strict else fit, exploratory)
+    return replace(found, left_out=sums["left_out"])
 
 
-def _blocked(items: Items, testlet: Ints, students: Answered) -> FactorBatch:
-    return FactorBatch.of(items, testlet, students.responses, students.weights)
+def _blocked(items: Items, testlet: Ints, students: Answered) -> Iterator[FactorBatch]:
+    if len(students.responses):
+        yield FactorBatch.of(items, testlet, students.responses, students.weights)
 
 
 def _outline(items: Items, with_products: bool, students: Answered) -> Sums:
     """With products, for each pair of items: the weight, and the sums of the first's score and of both scores."""
     weight = students.weights.weight
-    sums = category_sums(students.responses, weight, items) | {"students": len(weight)}
-    if with_products:
+    sums = category_sums(students.responses, weight, items) | {"students": len(weight), "left_out": students.left_out}
+    if with_products and len(weight):
         sums["products"] = products = np.zeros((3, len(items), len(items)))
         for rows, answers in answer_blocks(students.responses, len(items), items.categories):
             item, score = np.divmod(answers.outcomes, items.categories)

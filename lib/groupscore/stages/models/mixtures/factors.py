@@ -189,4 +189,5 @@ def _result(
             rows[place] = withheld(
                 row, "no standard error: the estimate is at its bound", 0.0 if row["term"] == "variance" else None
             )
-    return replace(Result.of_rows(rows), variance=inference.describe())
+    left_out = {"no response or zero weight": found.left_out} if found.left_out else {}
+    return replace(Result.of_rows(rows), variance=inference.describe(), left_out=left_out)
