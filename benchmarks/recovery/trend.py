@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from groupscore import Study
+from groupscore import InputError, Study
 from groupscore.simulation.assessment import SEX_EFFECT, AssessmentPlan
 from groupscore.simulation.cycles import CyclePlan, simulate_cycles
 from groupscore.study.simulated import LOCATION, SCALE
@@ -77,7 +77,18 @@ def replicate(design: str, seed: int) -> tuple[pd.DataFrame, set[str]]:
 
 def main(design: str = "three", replications: str = "100") -> None:
     logging.disable(logging.WARNING)
-    results, splits = zip(*(replicate(design, seed) for seed in range(int(replications))), strict=True)
+    found = []
+    for seed in range(int(replications)):
+        try:
+            found.append(replicate(design, seed))
+        except InputError as error:
+            # A small cycle may leave a score of some item unearned.
+            print(f"Replication {seed} was refused: {error}")
+    report(design, found)
+
+
+def report(design: str, found: list[tuple[pd.DataFrame, set[str]]]) -> None:
+    results, splits = zip(*found, strict=True)
     rows = pd.concat(results, ignore_index=True).dropna(subset="se")
     error, critical = rows["estimate"] - rows["truth"], t_quantile(rows["df"], 0.95)
     unlinked = np.hypot(rows["se_a"], rows["se_b"])

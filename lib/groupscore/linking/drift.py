@@ -106,10 +106,9 @@ class LinkModel:
         scores = log_probability_gradients(items, fit.nodes)
         gradient = np.einsum("ipcq,icq->ip", scores, item_counts) + share * scale.priors.evaluate(items)[1]
         of_groups = np.zeros(len(self._group_columns))
-        # With the counts that the model expects, the information stays positive however far an item has drifted.
+        # Only the observed information is exactly flat along a change of scale; a large cycle magnifies any slip.
         chances, self._takers = probabilities(items, fit.nodes), item_counts.sum(axis=1)
-        expected = np.vstack([(self._takers[:, None] * chances).reshape(-1, len(fit.nodes)), group_counts])
-        complete, prior = _complete_information(replace(fit, scale=scale, counts=expected))
+        complete, prior = _complete_information(replace(fit, scale=scale, counts=counts))
         prior *= np.r_[share.ravel(), of_groups][free]
         for loose in _loose_centres(appearances, scale, share[:, 0]):
             along = np.zeros(len(prior))
