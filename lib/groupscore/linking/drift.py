@@ -27,6 +27,7 @@ NARROWEST_AFTER_SPLIT = 3
 """Of two items that disagree, nothing says which one drifted."""
 _GROSS = 0.15
 """Beyond this size the likelihood is far from quadratic, and only a refit tells what is left."""
+_LONGEST_STEP = 1.5
 _RIDGE, _FLAT = 1e-6, 1e-4
 
 
@@ -171,7 +172,10 @@ class LinkModel:
             loose = link if held[link[0]] else link[1:]
             directions = np.hstack([self._directions(loose[[place]]) for place in range(len(loose))])
             used = np.flatnonzero(directions.any(axis=1))
-            move[:] = self._moves[np.ix_(self._group_columns, used)] @ directions[used] @ self._step(directions)[0]
+            step = self._step(directions)[0]
+            # Where the likelihood is nearly flat, Newton's step goes far beyond where a refit would.
+            step /= max(1, np.abs(step).max() / _LONGEST_STEP)
+            move[:] = self._moves[np.ix_(self._group_columns, used)] @ directions[used] @ step
         mean, stretch = np.split(moves * np.sqrt(1 - 1 / max(len(links), 1)), 2, axis=1)
         of_cycles = np.eye(self.appearances.cycles)[self.appearances.cycle_of_group] * self._group_weights[:, None]
         of_cycles /= of_cycles.sum(axis=0)
