@@ -249,3 +249,16 @@ def test_an_untidy_file_by_group_on_the_command_line(tmp_path, capsys):
 def test_bad_requests(design, options, message):
     with pytest.raises(InputError, match=message):
         groupscore.dstudy(ratings(), design, **options)
+
+
+def test_a_group_too_small_to_analyse_keeps_a_row_that_says_why():
+    frame = pd.concat([ratings().assign(grade=4), ratings()[:1].assign(grade=8)])
+    found = groupscore.dstudy(frame, "person x task x rater", by="grade")
+    assert found["generalizability"][0] == groupscore.dstudy(ratings(), "person x task x rater")["generalizability"][0]
+    assert "single score" in found["flag"][1]
+
+
+def test_a_column_named_weight_is_used_unless_it_is_declined():
+    frame = ratings().assign(weight=lambda f: 1 + f["person"] % 4)
+    found = [list(components(frame, "person x task x rater", weight=each)) for each in (None, "weight", "none")]
+    assert found[0] == found[1] != found[2] == list(components(ratings(), "person x task x rater"))

@@ -18,7 +18,7 @@ Weights = Annotated[str | None, typer.Option(metavar="1,2", help="Of the parts, 
 def _rows(
     by: By = None,
     where: Where = None,
-    weight: Annotated[str | None, typer.Option(metavar="COL", help="For a file: the sampling weight.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COL|none", help="For a file. Default: weight.")] = None,
 ) -> dict[str, Any]:
     return {"by": by, "where": parse_conditions(where), "weight": weight}
 

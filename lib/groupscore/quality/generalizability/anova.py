@@ -22,6 +22,10 @@ from groupscore.quality.generalizability.scores import Levels, Scores, coarser, 
 _SCORES_FOR_A_KNOWN_MEAN = 100
 
 
+class UnidentifiedError(InputError):
+    """The scores do not determine what was asked for. Among several groups, the others still get their results."""
+
+
 @dataclass(frozen=True)
 class Components:
     """`variance` has axes (plausible value, weight) for each effect that stands for itself in `merged`.
@@ -153,7 +157,7 @@ def solve(design: Design, sums: Sums, weighted: bool, were_centred: bool = False
     merged = _merged(design, levels)
     kept = [each for each in effects if merged[each] == each]
     if not kept:
-        raise InputError("There is a single score, so nothing varies. Check the file and the design.")
+        raise UnidentifiedError("There is a single score, so nothing varies. Check the file and the design.")
     left, right = [], []
     for effect in kept:
         inside = were_centred and bool(effect & ~design.shared)
@@ -222,7 +226,7 @@ def _require_identified(design: Design, kept: list[int], matrix: Floats) -> None
     free = np.abs(directions[sizes < 1e-10 * sizes[0]]).max(axis=0, initial=0) > 1e-6
     if free.any():
         names = listing(design.label(effect) for effect, is_free in zip(kept, free, strict=True) if is_free)
-        raise InputError(
+        raise UnidentifiedError(
             f"These scores cannot tell apart the components of {names}. Nest or leave out a facet, or add scores in "
             "which those facets cross."
         )

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from groupscore.common.arrays import Floats
-from groupscore.common.errors import InputError
-from groupscore.quality.generalizability.anova import Components
+from groupscore.quality.generalizability.anova import Components, UnidentifiedError
 from groupscore.quality.generalizability.design import MEAN, Design
 
 TERMS = (
@@ -49,7 +48,7 @@ def variances(components: Components, plans: Plans, is_covariance: bool = False)
     for effect, holder in components.merged.items():
         if not np.allclose(shares[effect], shares.get(holder, 0)):
             other = "has a single level" if holder == MEAN else f"cannot be told from {design.label(holder)}"
-            raise InputError(
+            raise UnidentifiedError(
                 f"In these scores {design.name(effect)} {other}, and the D study needs its component. State the "
                 "nesting that the scores have, make a facet fixed, or leave one out of the design."
             )

@@ -13,7 +13,15 @@ from groupscore.common.arrays import Ints
 from groupscore.common.batches import Batches, Largest, Sums
 from groupscore.common.errors import InputError, suggestion
 from groupscore.quality.generalizability import reml
-from groupscore.quality.generalizability.anova import Components, anova_sums, are_known, cell_totals, centred, solve
+from groupscore.quality.generalizability.anova import (
+    Components,
+    UnidentifiedError,
+    anova_sums,
+    are_known,
+    cell_totals,
+    centred,
+    solve,
+)
 from groupscore.quality.generalizability.design import Design
 from groupscore.quality.generalizability.scores import Scores
 
@@ -52,7 +60,7 @@ def _members(labels: Ints) -> Iterator[tuple[int, Ints | None]]:
 
 def estimate_components(
     batches: Batches[Grouped], design: Design, linked: Design, variables: int, weighted: bool, method: str = "auto"
-) -> dict[int, Matrix]:
+) -> dict[int, Matrix | UnidentifiedError]:
     """For each group. `auto` is REML for an unbalanced design that it can take, and otherwise ANOVA."""
     if method not in METHODS:
         raise InputError(f"There is no method '{method}'. {suggestion(method, METHODS)}")
@@ -65,25 +73,35 @@ def estimate_components(
         "Make the facet with the most levels the object, or state the nesting.",
     )
     known = {key: totals for key, totals in first.items() if are_known(design, totals)}
-    found: dict[int, Matrix] = {}
-    for (group, a, b), sums in sorted(batches.sum(partial(_sums, design, linked, variables, known)).items()):
-        if a != b:
-            components = solve(linked, sums, True)
-        else:
-            components = solve(design, sums, weighted, (group, a) in known)
-            possible = not weighted and variables == 1 and all(each.size == 1 for each in components.variance.values())
-            if method == "reml" and not (possible and reml.within_reach(components)):
-                raise InputError(
-                    f"REML takes one score with no weights or plausible values, at most {reml.LARGEST_BLOCK} scores "
-                    f"for one {design.facets[design.root]}, {reml.MOST_PAIRS:,} pairs of such scores in all, and "
-                    f"{reml.MOST_CELLS:,} cells of the facets crossed with it. Use --method anova."
-                )
-            wanted = method == "reml" or (method == "auto" and not components.balanced)
-            varies = sum(np.abs(each).sum() for each in components.variance.values()) > 1e-13 * components.mean**2
-            if wanted and possible and varies and reml.within_reach(components):
-                components = reml.fit_reml(components, batches.expand(partial(_of_group, group)))
-        found.setdefault(group, {})[a, b] = components
+    by_group: dict[int, Sums] = {}
+    for (group, *pair), sums in sorted(batches.sum(partial(_sums, design, linked, variables, known)).items()):
+        by_group.setdefault(group, {})[tuple(pair)] = sums
+    found: dict[int, Matrix | UnidentifiedError] = {}
+    for group, of_pairs in by_group.items():
+        try:
+            matrix = {
+                (a, b): solve(design, sums, weighted, (group, a) in known) if a == b else solve(linked, sums, True)
+                for (a, b), sums in of_pairs.items()
+            }
+        except UnidentifiedError as error:
+            found[group] = error
+            continue
+        if _takes_reml(next(iter(matrix.values())), method, not weighted and variables == 1):
+            matrix[0, 0] = reml.fit_reml(matrix[0, 0], batches.expand(partial(_of_group, group)))
+        found[group] = matrix
     return found
+
+
+def _takes_reml(anova: Components, method: str, is_plain: bool) -> bool:
+    possible = is_plain and all(each.size == 1 for each in anova.variance.values()) and reml.within_reach(anova)
+    if method == "reml" and not possible:
+        raise InputError(
+            f"REML takes one score with no weights or plausible values, at most {reml.LARGEST_BLOCK} scores for one "
+            f"{anova.design.facets[anova.design.root]}, {reml.MOST_PAIRS:,} pairs of such scores in all, and "
+            f"{reml.MOST_CELLS:,} cells of the facets crossed with it. Use --method anova."
+        )
+    varies = sum(np.abs(each).sum() for each in anova.variance.values()) > 1e-13 * anova.mean**2
+    return possible and varies and (method == "reml" or (method == "auto" and not anova.balanced))
 
 
 def _of_group(wanted: int, batch: Grouped) -> list[Scores]:

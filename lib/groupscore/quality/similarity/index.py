@@ -46,7 +46,9 @@ def products(first: Floats, second: Floats) -> Floats:
 
 def poisson_binomial_tail(chances: Floats, matches: Ints) -> Floats:
     """P(at least `matches` successes) in independent trials with `chances` (pair, trial)."""
-    most = int(matches.max(initial=0))
+    most, trials = int(matches.max(initial=0)), int(np.count_nonzero(chances, axis=1).max(initial=0))
+    if trials < chances.shape[1]:
+        chances = np.sort(chances, axis=1)[:, chances.shape[1] - trials :]
     # Row k is the chance of at least k successes so far. Only sums of positive terms, so far tails are exact.
     at_least = np.zeros((most + 1, len(chances)))
     at_least[0] = 1

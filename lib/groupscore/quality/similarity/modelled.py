@@ -19,7 +19,12 @@ class _Modelled(Index):
     def prepare(self, answers: Ints, theta: Floats) -> Prepared:
         """An item that either of a pair left unanswered gets no chance of a match, and so drops out."""
         chances = np.ascontiguousarray(self.model.probabilities(theta) * (answers >= 0)[..., None])
-        return {"answers": answers, "chances": chances, "chosen": chosen(answers, chances.shape[2])}
+        flags = self._of_options(chosen(answers, chances.shape[2]))
+        return {"answers": answers, "chances": chances, "chosen": flags, "rounded": self._of_options(chances)}
+
+    def _of_options(self, values: Floats) -> Floats:
+        """Ready for large products: in 32 bits, and without the options that do not exist."""
+        return values.reshape(len(values), -1).compress(self.model.offered.ravel(), axis=1).astype(np.float32)
 
 
 class Omega(_Modelled):
@@ -30,7 +35,7 @@ class Omega(_Modelled):
 
     def prepare(self, answers: Ints, theta: Floats) -> Prepared:
         prepared = super().prepare(answers, theta)
-        chances = prepared["chances"].astype(np.float32)
+        chances = prepared["rounded"]
         return prepared | {"residual": prepared["chosen"] - chances, "variance": chances * (1 - chances)}
 
     def excess(self, copiers: Prepared, sources: Prepared) -> tuple[Floats, Floats]:
@@ -50,11 +55,11 @@ class GeneralisedBinomial(_Modelled):
 
     def prepare(self, answers: Ints, theta: Floats) -> Prepared:
         prepared = super().prepare(answers, theta)
-        chances = prepared["chances"].astype(np.float32)
-        first, second = np.triu_indices(chances.shape[2])
+        chances, item = prepared["rounded"], np.nonzero(self.model.offered)[0]
+        first, second = np.nonzero(np.triu(item[:, None] == item))
         # The inner product of these is the sum of the squared chances of a match.
         squares = chances[..., first] * chances[..., second] * np.sqrt(2 - (first == second), dtype=np.float32)
-        return prepared | {"rounded": chances, "squares": np.ascontiguousarray(squares)}
+        return prepared | {"squares": np.ascontiguousarray(squares)}
 
     def excess(self, copiers: Prepared, sources: Prepared) -> tuple[Floats, Floats]:
         matches, expected, squares = (products(copiers[n], sources[n]) for n in ("chosen", "rounded", "squares"))

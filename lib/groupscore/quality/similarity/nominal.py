@@ -37,13 +37,18 @@ class NominalModel:
 
     def log_probabilities(self, theta: Floats) -> Floats:
         """Axes (item, option, theta), with zero for an option that does not exist."""
-        logits = np.where(self.offered[..., None], self.values[..., :1] * theta + self.values[..., 1:], -1e4)
-        logits -= logits.max(axis=1, keepdims=True)
+        logits = self._logits(theta)
         return (logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))) * self.offered[..., None]
 
     def probabilities(self, theta: Floats) -> Floats:
         """Axes (theta, item, option)."""
-        return np.moveaxis(np.exp(self.log_probabilities(theta)) * self.offered[..., None], -1, 0)
+        odds = np.exp(self._logits(theta)) * self.offered[..., None]
+        return np.moveaxis(odds / np.maximum(odds.sum(axis=1, keepdims=True), 1), -1, 0)
+
+    def _logits(self, theta: Floats) -> Floats:
+        """With zero for the likeliest option. The floor keeps `exp` from underflowing, which is slow."""
+        logits = self.values[..., :1] * theta + np.where(self.offered, self.values[..., 1], -1e4)[..., None]
+        return np.maximum(logits - logits.max(axis=1, keepdims=True), -60)
 
     def on_items(self, items: Bools) -> NominalModel:
         return NominalModel(self.values[items], self.offered[items])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -39,15 +40,17 @@ def search(
     rows = slices(start, size)
     others = [slice(start + each.start, start + each.stop) for each in slices(len(room) - start, size)]
 
-    def prepared(some: slice) -> Prepared:
-        return index.prepare(answers[some], theta[some]) | {"answered": (answers[some] >= 0).astype(np.float32)}
+    @lru_cache(2)
+    def prepared(start: int, stop: int) -> Prepared:
+        own = answers[start:stop]
+        return index.prepare(own, theta[start:stop]) | {"answered": (own >= 0).astype(np.float32)}
 
     for place, first in enumerate(rows):
-        left = prepared(first)
+        left = prepared(first.start, first.stop)
         for second in rows[place:] if first_side is None else others:
             if room[second.start] > room[first.stop - 1]:
                 break
-            right = left if second == first else prepared(second)
+            right = left if second == first else prepared(second.start, second.stop)
             compared = (room[first, None] == room[second]) & (products(left["answered"], right["answered"]) > 0)
             compared = np.triu(compared, 1) if second == first else compared
             yield _tile(index, left, right, compared, keep_below, first.start, second.start)

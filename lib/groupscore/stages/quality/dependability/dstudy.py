@@ -15,6 +15,7 @@ from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.result import Result
 from groupscore.files.values import code_text
+from groupscore.quality.generalizability.anova import UnidentifiedError
 from groupscore.quality.generalizability.design import Design
 from groupscore.quality.generalizability.dstudy import (
     TERMS,
@@ -26,7 +27,7 @@ from groupscore.quality.generalizability.dstudy import (
 )
 from groupscore.quality.generalizability.estimation import Matrix
 from groupscore.stages.quality.dependability.facets import Faceted
-from groupscore.stages.quality.dependability.gstudy import Request, error_method
+from groupscore.stages.quality.dependability.gstudy import Request, error_method, rows_by_group
 from groupscore.stages.quality.dependability.source import NO_ERRORS, Row, ScoreSource
 
 MOST_PLANS, MOST_SEARCHED, MOST_LEVELS_SEARCHED, CHEAPEST_SHOWN = 2_000, 200_000, 1_000, 5
@@ -68,12 +69,13 @@ def dstudy(source: ScoreSource, request: Request, wishes: Wishes) -> Result:
             "--score columns, or with the levels of --multivariate, in order."
         )
     stated = {_sized(data, name, request.fixed): values for name, values in wishes.sizes.items()}
-    rows = []
-    for cell, matrix in found.items():
+
+    def rows_of(cell: int, matrix: Matrix) -> Iterator[Row]:
         study = _Study.of(data, matrix, request.fixed, nesting, wishes.weights, prices)
         sizes = _grid(stated, MOST_PLANS) if wishes.target is None else study.cheapest(stated, wishes)
-        rows += [(cell, row) for row in study.rows(source, cell, sizes, wishes)]
-    return source.result(rows, data.census, error_method(source, data.draws, NO_ERRORS))
+        return study.rows(source, cell, sizes, wishes)
+
+    return source.result(rows_by_group(found, rows_of), data.census, error_method(source, data.draws, NO_ERRORS))
 
 
 def _facets_in(design: Design, text: str) -> int:
@@ -137,8 +139,8 @@ class _Study:
         for b, second in enumerate(data.variables):
             for a, first in enumerate(data.variables[: b + 1]):
                 if (a, b) not in matrix:
-                    raise InputError(
-                        f"In some group no {data.design.facets[data.design.target]} has scores on both {first} and "
+                    raise UnidentifiedError(
+                        f"No {data.design.facets[data.design.target]} has scores on both {first} and "
                         f"{second}, so they have no composite. Leave one out with `where`."
                     )
         scores = np.array([1 / matrix[v, v].concentration[data.design.active] for v in range(len(data.variables))])
@@ -232,5 +234,10 @@ class _Study:
                 yield f"takes the negative component of {listing(negative)} as 0"
             for place in design.members(design.shared) if self.nesting is None else []:
                 own = design.closure(1 << place)
-                if components.overlap[own] < 0.9 * components.concentration[own] and place in self._stated(sizes, each):
-                    yield f"as if every {design.facets[design.target]} met the same levels of {design.facets[place]}"
+                who, facet = design.facets[design.target], design.facets[place]
+                if components.overlap[own] > 0.9 * components.concentration[own]:
+                    continue
+                if place in self._stated(sizes, each):
+                    yield f"as if every {who} met the same levels of {facet}"
+                else:
+                    yield f"the relative error includes the luck of which levels of {facet} a {who} met"

@@ -26,6 +26,8 @@ from groupscore.survey.variance import Replication
 log = logging.getLogger(__name__)
 
 ID_COLUMNS = ("id", *PERSONS, *(f"{name}_id" for name in PERSONS))
+SITE_COLUMNS = ("site", "school", "centre", "center", "location")
+_NO_ITEMS = (*ID_COLUMNS, *SITE_COLUMNS, "room", "class", "form", "booklet", "weight", "score", "total", "name")
 RECORD = ROW
 """As a key, it makes each row a person of its own."""
 
@@ -37,8 +39,11 @@ class FileSource(ScoreSource):
         self, table: PlainTable, by: Sequence[str], where: Mapping[str, Sequence[Any]], weight: str | None
     ) -> None:
         self.table, self.name, self.engine = table, table.name, table.engine
-        self.design, self.weighted = Replication("srs", np.zeros((1, 0))), weight is not None
-        self._weight = weight and table.column(weight, "for the weight")
+        self._weight = table.column(weight, "for the weight") if weight and weight.casefold() != "none" else None
+        if weight is None and (found := table.find("weight")):
+            log.info("Weighting by column '%s'. `--weight none` leaves it unused.", found)
+            self._weight = found
+        self.design, self.weighted = Replication("srs", np.zeros((1, 0))), self._weight is not None
         self._where = conditions_on(table, where)
         by = list(dict.fromkeys(table.column(name, "in `by`") for name in by))
         self._by = levels_of(table.batches(by), by, MOST_GROUPS) if by else []
@@ -90,10 +95,10 @@ def matching(names: Sequence[str], patterns: Sequence[str], source: str) -> list
 
 
 def item_columns(table: PlainTable, patterns: Sequence[str], taken: Collection[str | None]) -> list[str]:
-    """With no patterns, every column that is neither an id nor put to another use."""
+    """With no patterns, every column that is not put to another use and whose name does not show it to be no item."""
     if patterns:
         return matching(table.columns, patterns, table.name)
-    others = {*taken, *map(table.find, ID_COLUMNS)}
+    others = {*taken, *map(table.find, _NO_ITEMS)}
     columns = [name for name in table.columns if name not in others]
     log.info("Taking %d columns for items: %s. `--columns` chooses others.", len(columns), listing(columns))
     return columns

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from groupscore.common.errors import InputError, listing
 from groupscore.common.result import Result
-from groupscore.quality.generalizability.anova import Components
+from groupscore.quality.generalizability.anova import Components, UnidentifiedError
 from groupscore.quality.generalizability.design import MEAN, Design
 from groupscore.quality.generalizability.dstudy import mixed_model
 from groupscore.quality.generalizability.estimation import Matrix, estimate_components
@@ -47,7 +47,7 @@ class Request:
             raise InputError(f"A fixed facet cannot be nested in a random one. Fix {design.name(loose)} too.")
         return cls(design, scores, multivariate, held, method.casefold())
 
-    def estimate(self, source: ScoreSource) -> tuple[Faceted, dict[int, Matrix]]:
+    def estimate(self, source: ScoreSource) -> tuple[Faceted, dict[int, Matrix | UnidentifiedError]]:
         data = faceted(source, self.design, self.scores, self.multivariate)
         variables = len(data.variables)
         return data, estimate_components(
@@ -59,45 +59,51 @@ def error_method(source: ScoreSource, draws: int, otherwise: str) -> str:
     return source.design.describe(draws) if source.design.count else otherwise
 
 
+def rows_by_group(
+    found: Mapping[int, Matrix | UnidentifiedError], rows_of: Callable[[int, Matrix], Iterable[Row]]
+) -> list[tuple[int, Row]]:
+    """A group that gives no result keeps a row that says why, unless no group gives one."""
+    rows, failures = [], []
+    for cell, matrix in found.items():
+        try:
+            if isinstance(matrix, UnidentifiedError):
+                raise matrix
+            rows += [(cell, row) for row in rows_of(cell, matrix)]
+        except UnidentifiedError as error:
+            failures.append(error)
+            rows.append((cell, {"flag": f"no estimate: {error}"}))
+    if len(failures) == len(found):
+        raise failures[0]
+    return rows
+
+
 def gstudy(source: ScoreSource, request: Request) -> Result:
     data, found = request.estimate(source)
-    rows = [(cell, row) for cell, matrix in found.items() for row in _rows(source, data, cell, matrix, request.fixed)]
+    rows = rows_by_group(found, partial(_rows, source, data, request.fixed))
     normal = "from normal effects, for REML and for balanced designs with no weights"
     return source.result(rows, data.census, error_method(source, data.draws, normal))
 
 
-def _rows(source: ScoreSource, data: Faceted, cell: int, matrix: Matrix, fixed: int) -> Iterator[Row]:
+def _rows(source: ScoreSource, data: Faceted, fixed: int, cell: int, matrix: Matrix) -> Iterator[Row]:
     variances: dict[tuple[int, int], float] = {}
     for (a, b), components in sorted(matrix.items(), key=lambda each: each[0][0] != each[0][1]):
         kept, mixing = list(components.variance), mixed_model(fixed, components)
         summary = source.summarised(np.tensordot(mixing, list(components.variance.values()), 1), data.census, cell)
-        values = dict(zip(kept, summary.estimate[0].tolist(), strict=True))
+        values, errors = (dict(zip(kept, each[0].tolist(), strict=True)) for each in (summary.estimate, summary.se))
+        errors |= {each: se for each, se in components.se.items() if np.count_nonzero(mixing[kept.index(each)]) == 1}
         total = sum(max(value, 0) for value in values.values())
+        pair = {"variable": data.variables[a], "other": data.variables[b]} if len(data.variables) > 1 else {}
+        extras = {name: found for name in ("df", "mean_square", "anova") if (found := getattr(components, name))}
         for effect in components.design.effects:
-            row: dict[str, Any] = (
-                {"variable": data.variables[a], "other": data.variables[b]} if len(data.variables) > 1 else {}
-            )
-            value, se = values.get(effect, np.nan), np.nan
-            if effect in kept:
-                unmixed = np.count_nonzero(mixing[kept.index(effect)]) == 1
-                se = (
-                    components.se.get(effect, summary.se[0, kept.index(effect)])
-                    if unmixed
-                    else summary.se[0, kept.index(effect)]
-                )
-            row |= {"effect": data.design.label(effect), "variance": value, "se": float(se)}
+            value = values.get(effect, np.nan)
+            row: Row = pair | {"effect": data.design.label(effect), "variance": value, "se": errors.get(effect, np.nan)}
             if a == b:
                 variances[a, effect] = value
                 row["percent"] = 100 * max(value, 0) / total if total > 0 else np.nan
             else:
                 first, second = (variances.get((each, effect), np.nan) for each in (a, b))
                 row["correlation"] = value / np.sqrt(first * second) if min(first, second) > 0 else np.nan
-            extras: dict[str, Any] = {
-                "df": components.df,
-                "mean_square": components.mean_square,
-                "anova": components.anova,
-            }
-            row |= {name: found.get(effect) for name, found in extras.items() if found}
+            row |= {name: found.get(effect) for name, found in extras.items()}
             row |= {"levels": components.levels[effect], "method": components.method}
             yield row | {"flag": "; ".join(_flags(components, effect, value if a == b else 1.0, fixed))}
 

@@ -171,8 +171,11 @@ class _Study:
         crossed, nested = (
             estimate_components(scores, each, each, 1, self.source.weighted) for each in (_CROSSED, _NESTED)
         )
-        for cell in crossed:
-            one_way, two_way = nested[cell][0, 0], crossed[cell][0, 0]
+        for cell, matrix in crossed.items():
+            if not isinstance(matrix, dict) or not isinstance(of_nested := nested[cell], dict):
+                yield cell, {"rater": None, "term": "icc_agreement", "estimate": np.nan, "n": None}
+                continue
+            one_way, two_way = of_nested[0, 0], matrix[0, 0]
             absent = np.nan * two_way.variance[3]
             response, rater = (two_way.variance.get(effect, absent) for effect in (1, 2))
             parts = {

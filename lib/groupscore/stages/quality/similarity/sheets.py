@@ -26,6 +26,7 @@ from groupscore.stages.cells import READ_TOGETHER
 from groupscore.stages.plain_files import Levels, PlainTable, RawBatch, levels_of
 from groupscore.stages.quality.dependability.file_source import (
     ID_COLUMNS,
+    SITE_COLUMNS,
     conditions_on,
     item_columns,
     matching,
@@ -37,9 +38,6 @@ from groupscore.study.records import read_records
 from groupscore.study.scoring import ANSWERED
 
 log = logging.getLogger(__name__)
-
-_PLACES = ("site", "school", "centre", "center", "location")
-_NO_ITEMS = (*_PLACES, "room", "class", "form", "booklet", "weight", "score", "total", "name")
 
 
 @dataclass(frozen=True)
@@ -59,12 +57,14 @@ def from_file(
     ids = table.column(id_column, "for the id") if id_column else table.find(*ID_COLUMNS)
     form = table.column(form, "for the form") if form else table.find("form", "booklet")
     site = (
-        table.column(choice.site, "for the site") if choice.site else table.find(*_PLACES) or next(iter(within), None)
+        table.column(choice.site, "for the site")
+        if choice.site
+        else table.find(*SITE_COLUMNS) or next(iter(within), None)
     )
     others = [name for name in (ids, form, site, *within, *where) if name]
     keyed = _stated_key(key)
     patterns = choice.columns or (list(keyed) if isinstance(keyed, dict) else [])
-    items = item_columns(table, patterns, [*others, *map(table.find, _NO_ITEMS)])
+    items = item_columns(table, patterns, others)
     if len(items) < 2:
         raise InputError(f"{table.name} needs a row for each examinee and a column for each item. Check --columns.")
     raw = table.batches(list(dict.fromkeys([*others, *items]))).keep()
