@@ -118,6 +118,8 @@ def test_an_untidy_file_on_the_command_line(tmp_path, capsys):
         ({"method": "omga"}, "Did you mean 'omega'"),
         ({"key": "AB"}, "2 answers for 20 items"),
         ({"key": "1" * 20}, "the file's own codes"),
+        ({"columns": ["q1", "q2"]}, "5 items or more"),
+        ({"missing": list("ABCD")}, "has no answers"),
         ({"fdr": 5}, "at most 0.25"),
         ({"within": "id"}, "there is no pair"),
         ({"where": {"id": [1, 2]}}, "it takes 30"),

@@ -39,6 +39,8 @@ from groupscore.study.scoring import ANSWERED
 
 log = logging.getLogger(__name__)
 
+FEWEST_ITEMS = 5
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -65,15 +67,20 @@ def from_file(
     keyed = _stated_key(key)
     patterns = choice.columns or (list(keyed) if isinstance(keyed, dict) else [])
     items = item_columns(table, patterns, others)
-    if len(items) < 2:
-        raise InputError(f"{table.name} needs a row for each examinee and a column for each item. Check --columns.")
+    if len(items) < FEWEST_ITEMS:
+        raise InputError(
+            f"{table.name} needs a row for each examinee and a column for each of {FEWEST_ITEMS} items or more. Check "
+            "--columns. For a row for each response, give the file as `responses` in a study."
+        )
     raw = table.batches(list(dict.fromkeys([*others, *items]))).keep()
     blank = {code_text(each) for each in (*missing, *NO_NUMBER)}
     options = [
         Levels(each.column, tuple(name for name in each.names if code_text(name) not in blank))
         for each in levels_of(raw, items, MOST_OPTIONS)
     ]
-    shape = len(items), max(*map(len, options), 1)
+    if not any(options):
+        raise InputError(f"{table.name} has no answers. Check that the file is complete, and --missing.")
+    shape = len(items), max(map(len, options))
     batches = raw.map(_FileReader(options, ids, site, within, form, where))
     return AnswerSheets(table.name, table.engine, batches, shape, _right(keyed, options, shape), bool(site), bool(form))
 
