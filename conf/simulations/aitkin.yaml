@@ -3,7 +3,7 @@
 experiment: latent-regression
 replications: 500
 seed: 2005
-lake: lake
+lake: lake/aitkin
 settings:
   schools: 50
   students: 20                 # in each school

@@ -2,7 +2,7 @@
 experiment: main-job
 replications: 500
 seed: 1983
-lake: lake
+lake: lake/coverage
 show: pooled
 settings:
   states: 3

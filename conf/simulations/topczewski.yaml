@@ -3,7 +3,7 @@
 experiment: vertical-scale
 replications: 1000
 seed: 2013
-lake: lake
+lake: lake/topczewski
 show: pooled
 settings:
   students: 1000               # in each grade

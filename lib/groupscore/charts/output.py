@@ -58,6 +58,8 @@ def _image(rows: Rows, form: str) -> bytes:
                 axes = figure.add_subplot(grid[place, column])
                 axes.set_title(panel.title, loc="left", fontweight="bold")
                 marks |= dict(zip((each.name for each in panel.series), panel.draw(axes, names), strict=True))
-        figure.legend(list(marks.values()), list(marks), loc="outside upper center", ncols=min(len(marks), 5), frameon=False)
+        figure.legend(
+            list(marks.values()), list(marks), loc="outside upper center", ncols=min(len(marks), 5), frameon=False
+        )
         figure.savefig(file, format=form, dpi=110, metadata=_METADATA.get(form))
         return file.getvalue()

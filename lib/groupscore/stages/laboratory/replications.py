@@ -85,7 +85,7 @@ def _rows(seed: int, tasks: Sequence[Task]) -> Iterator[pa.Table]:
         for method, fit in condition.experiment.replicate(seed, random).items():
             try:
                 rows += [{"method": method, **vars(found)} for found in fit()]
-            except (ConvergenceError, InputError) as error:
+            except (ConvergenceError, InputError, np.linalg.LinAlgError) as error:
                 rows.append({"method": method, "failure": str(error)})
         keys = {FINGERPRINT: condition.fingerprint, "condition_key": condition.fingerprint, "replication": number}
         yield pa.Table.from_pylist([row | keys | {"position": place} for place, row in enumerate(rows)], _SCHEMA)

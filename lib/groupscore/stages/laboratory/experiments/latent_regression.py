@@ -42,7 +42,7 @@ _MASS_POINTS = 4
 class LatentRegression(Experiment):
     """`known_items` keep their true parameters, and so give every method the true scale. The default is all."""
 
-    schools: int = Field(50, ge=8, le=2_000, multiple_of=2)
+    schools: int = Field(50, ge=20, le=2_000, multiple_of=2)
     students: int = Field(20, ge=2)
     items: int = Field(12, ge=3)
     model: Literal["Rasch", "2PL", "3PL", "GPCM", "GRM"] = "2PL"

@@ -103,7 +103,15 @@ class MainJob(Experiment):
         return {method: partial(lambda name: job().judged(name), method) for method in self.methods}
 
     def _settings(self, folder: Path, seed: int) -> Settings:
-        return load_settings(with_overrides(STUDY | {"seed": seed}, self.study, folder), folder, "study")
+        overrides: dict[str, Any] = {}
+        for key, value in self.study.items():
+            # A section given whole, as --set gives it, changes only the keys that it names.
+            overrides |= (
+                {f"{key}.{name}": each for name, each in value.items()}
+                if key in _SETTABLE and isinstance(value, dict)
+                else {key: value}
+            )
+        return load_settings(with_overrides(STUDY | {"seed": seed}, overrides, folder), folder, "study")
 
     def _job(self, known: World, sample: Assessment, seed: int) -> _Job:
         """The worker runs the whole job by itself, in a lake that lasts as long as the replication."""
