@@ -133,7 +133,7 @@ class _Search:
     def __init__(self, scale: Scale, group_names: list[str], tolerance: float) -> None:
         self.scale, self._group_names, self._tolerance = scale, group_names, tolerance
         self.nodes = scale.grid(posterior_sd=0.3 * scale.sds.min())
-        self._anderson = Anderson()
+        self._anderson, self._priors = Anderson(), scale.priors
         self.movement, self.slowest = np.inf, scale.name
 
     @property
@@ -147,7 +147,8 @@ class _Search:
 
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
-        scale, sizes, rough = self.scale, sums["sizes"], self._is_far
+        scale = self.scale.with_centred_priors(self._priors, sums["took"])
+        sizes, rough = sums["sizes"], self._is_far
         if passes == 1:
             require_identified(scale, sizes, sums["took"], self._group_names)
         total_weight = scale.split_counts(sums["counts"])[1].sum()

@@ -1,11 +1,14 @@
 """Priors on item parameters. Estimates under them are posterior modes of a, b and c (or logit c)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Floats
+from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.irt.items import Items
+
+# Of a centre about the stated one, in the prior's SDs. It keeps a group with few items of its own under a prior.
+_SD_OF_CENTRE = 2.0
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,7 @@ class ItemPriors:
 
     log a and b are normal (mean, SD), with a = slope / `metric`. Guessing is centred on `chance`: beta
     with `guessing_weight` pseudo-responses, or normal on the logit with SD `guessing_logit_sd`.
+    `follow_items` asks for `centred` priors even in a calibration that could do without.
     """
 
     applies: Bools
@@ -23,6 +27,7 @@ class ItemPriors:
     difficulty: tuple[float, float] | None = None
     guessing_weight: float | None = None
     guessing_logit_sd: float | None = None
+    follow_items: bool = False
 
     @classmethod
     def none(cls, count: int) -> "ItemPriors":
@@ -31,6 +36,25 @@ class ItemPriors:
     def take(self, index: Bools) -> "ItemPriors":
         per_item = {name: getattr(self, name)[index] for name in ("applies", "metric", "chance")}
         return ItemPriors(**{**vars(self), **per_item})
+
+    def centred(self, items: Items, home: Ints, width: float) -> "ItemPriors":
+        """With their spreads, but centred on the items themselves. `home` is each item's group.
+
+        A prior pulls each item a little, but all items the same way, and only the few common or held items hold a
+        group against that. Priors with fixed centres would distort the groups' SDs and shrink their differences.
+        `width` is the extent of all the groups, where one standard group has 1.
+        """
+        priors = self
+        if self.difficulty and self.applies.any():
+            mean, sd = self.difficulty
+            shift = (items.difficulty[self.applies] - mean).sum() / (self.applies.sum() + _SD_OF_CENTRE**-2)
+            priors = replace(priors, difficulty=(mean + shift, sd * width))
+        if self.log_slope:
+            pull = np.bincount(home, self.evaluate(items)[1][:, 0] * items.slope)
+            counts = np.bincount(home, self.applies & items.estimable[:, 0])
+            shifts = -pull * self.log_slope[1] ** 2 / (counts + _SD_OF_CENTRE**-2)
+            priors = replace(priors, metric=self.metric * np.exp(shifts[home]))
+        return priors
 
     def evaluate(self, items: Items) -> tuple[Floats, Floats, Floats]:
         """Log density (item), gradient (item, parameter) and information (item, parameter, parameter)."""

@@ -20,6 +20,7 @@ class Scale:
     """Items marked `held` keep their parameters and thereby fix the origin and unit.
 
     With none held, the first group has mean 0, and SD 1 unless a Rasch or PCM slope fixes the unit.
+    Values that are `placed` suit the held items already; others were made for mean 0 and SD 1.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Scale:
     priors: ItemPriors
     means: Floats
     sds: Floats
+    placed: bool = False
 
     @property
     def free(self) -> Bools:
@@ -65,12 +67,20 @@ class Scale:
 
     def on_metric_of_held_items(self) -> Scale:
         """Starting values, made for mean 0 and SD 1, moved to where the held items lie."""
-        if not self.has_origin:
+        if self.placed or not self.has_origin:
             return self
         mean, sd = self.items.take(self.held).metric
         moved = self.items.standardised(-mean / sd, 1 / sd).values
         items = self.items.with_values(np.where(self.free, moved, self.items.values))
-        return replace(self, items=items, means=mean + sd * self.means, sds=sd * self.sds)
+        return replace(self, items=items, means=mean + sd * self.means, sds=sd * self.sds, placed=True)
+
+    def with_centred_priors(self, stated: ItemPriors, took: Floats) -> Scale:
+        """Where only some items tie a group to the scale. `took` (group, item) counts students."""
+        if not (stated.follow_items or self.has_origin or len(self.means) > 1):
+            return self
+        home = (took >= took.max(axis=0) / 2).argmax(axis=0)
+        free = replace(stated, applies=stated.applies & ~self.held)
+        return replace(self, priors=free.centred(self.items, home, self.sds.mean() + np.ptp(self.means)))
 
     def grid(self, posterior_sd: float, least_nodes: int = 0) -> Floats:
         """Equally spaced nodes that cover every group and resolve the posteriors and the item curves."""

@@ -10,7 +10,6 @@ from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.irt.identification import link_width, well_taken
 from groupscore.irt.priors import ItemPriors
 from groupscore.irt.scale import Scale
-from groupscore.linking.centred_priors import Placed, centred
 
 
 @dataclass(frozen=True)
@@ -68,16 +67,7 @@ class Appearances:
     def starting_at(self, fitted: Scale) -> Appearances:
         """With the values of a fit of `tied`."""
         scale, items = self.scale, fitted.items.take(self.place)
-        return replace(self, scale=Placed(scale.name, items, scale.held, scale.priors, fitted.means, fitted.sds))
-
-    def with_centred_priors(self, fitted: Scale) -> Appearances:
-        """An item counts with the first cycle that has it."""
-        home = self.cycle[np.unique(self.version)]
-        priors = centred(self.tied.priors, fitted, home)
-        priors = replace(
-            priors, applies=self.scale.priors.applies, metric=priors.metric[self.place], chance=self.scale.priors.chance
-        )
-        return replace(self, scale=replace(self.scale, priors=priors))
+        return replace(self, scale=Scale(scale.name, items, scale.held, scale.priors, fitted.means, fitted.sds, placed=True))
 
     def split(self, leaving: Ints) -> Appearances:
         """With these appearances of one version as an item of their own, which is estimated."""

@@ -20,13 +20,11 @@ from groupscore.irt.expectation import Examinees
 from groupscore.irt.scale import Scale
 from groupscore.irt.standard_errors import ScaleErrors, standard_errors
 from groupscore.linking.appearances import Appearances
-from groupscore.linking.centred_priors import FIRST_TOLERANCE
 from groupscore.linking.drift import Criteria, Drift, LinkModel, untied, untied_sums
 
 log = logging.getLogger(__name__)
 
 _LEAST_COMMON = 2
-_MOST_CENTRINGS, _SETTLED = 8, 0.02
 
 
 @dataclass(frozen=True)
@@ -83,19 +81,6 @@ def calibrate_together(
     scale_of_appearance = np.repeat(np.arange(len(scales)), [len(each.version) for each in scales])
     splits: list[list[Drift]] = [[] for _ in scales]
     passes, fit_all = 0, partial(_fit, examinees, group_names, max_passes)
-    has_priors = any(each.priors.applies.any() and (each.priors.log_slope or each.priors.difficulty) for each in scales)
-    # The first fit is itself pulled by the priors, so their centres take a few rounds to settle.
-    for _ in range(_MOST_CENTRINGS * has_priors):
-        fits, before = (
-            fit_all(scales, max(FIRST_TOLERANCE, tolerance)),
-            np.concatenate([each.priors.metric for each in scales]),
-        )
-        scales = [
-            each.starting_at(fit.scale).with_centred_priors(fit.scale) for each, fit in zip(scales, fits, strict=True)
-        ]
-        passes += max(fit.passes for fit in fits)
-        if np.allclose(np.concatenate([each.priors.metric for each in scales]), before, rtol=_SETTLED):
-            break
     while True:
         fits = fit_all(scales, tolerance)
         points = [(untied(each, fit), fit.nodes) for each, fit in zip(scales, fits, strict=True)]

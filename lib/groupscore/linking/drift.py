@@ -74,7 +74,8 @@ class _Untied(Scale):
 
 def untied(appearances: Appearances, fit: ScaleFit) -> Scale:
     """The fitted scale with an item for each appearance."""
-    scale, place, priors = fit.scale, appearances.place, appearances.priors
+    scale, place = fit.scale, appearances.place
+    priors = replace(scale.priors.take(place), applies=appearances.priors.applies)
     return _Untied(scale.name, scale.items.take(place), np.zeros(len(place), bool), priors, scale.means, scale.sds)
 
 

@@ -1,15 +1,10 @@
-"""Calibration for a link, in which the priors steady single items but must not move the groups.
-
-A prior pulls each item a little, but all items the same way, and only the few common items hold a group against that.
-Slope priors then distort the groups' SDs, and difficulty priors shrink their growth. So the priors keep their spreads
-and are centred on the items themselves, as a short first fit finds them.
-"""
+"""Calibration for a link: starting values for groups far apart, and priors that follow the items."""
 
 from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -24,36 +19,7 @@ from groupscore.linking.scales.samples import Sample
 log = logging.getLogger(__name__)
 
 FEWEST_ANSWERS = 20
-_FIRST_TOLERANCE = 0.1
 _SDS_PER_LOGIT = 1.2
-
-
-class _Placed(Scale):
-    """A scale whose starting values already suit its held items."""
-
-    def on_metric_of_held_items(self) -> Scale:
-        return self
-
-
-@dataclass(frozen=True)
-class Start:
-    """`home` is the group in which each item was answered most."""
-
-    scale: Scale
-    home: Ints
-
-    def centred(self, scale: Scale) -> Scale:
-        """With priors that pull neither on the origin nor on any group's unit."""
-        items, priors = scale.items, self.scale.priors
-        if priors.difficulty and priors.applies.any():
-            spread = priors.difficulty[1] * (scale.sds.mean() + np.ptp(scale.means))
-            priors = replace(priors, difficulty=(items.difficulty[priors.applies].mean(), spread))
-        if priors.log_slope:
-            on = priors.applies & items.estimable[:, 0]
-            pull = np.bincount(self.home, priors.evaluate(items)[1][:, 0] * items.slope * on)
-            shift = -pull / np.maximum(np.bincount(self.home, on), 1) * priors.log_slope[1] ** 2
-            priors = replace(priors, metric=priors.metric * np.exp(shift[self.home]))
-        return _Placed(**vars(replace(scale, priors=priors)))
 
 
 @dataclass(frozen=True)
@@ -86,23 +52,18 @@ class Calibrator:
             log.warning("Left out in %s, with %s: %s.", where, reason, listing(items.names[answered & ~usable]))
         return usable
 
-    def start(self, name: str, items: Items, counts: Floats) -> Start:
+    def start(self, name: str, items: Items, counts: Floats) -> Scale:
         """Starting values from the counts (group, item, category)."""
         level, answers = _rough_levels(items, counts), counts.sum(axis=2)
         rough = starting_items(items, counts.sum(axis=0), self.held, self.priors.chance)
         moved = rough.standardised(-level @ answers / np.maximum(answers.sum(axis=0), 1), 1.0)
         items = items.with_values(np.where(self.held[:, None], items.values, moved.values))
-        priors = replace(self.priors, applies=self.priors.applies & ~self.held)
-        scale = Scale(name, items, self.held, priors, level, np.ones(len(level)))
-        return Start(scale.on_metric_of_held_items(), answers.argmax(axis=0))
+        priors = replace(self.priors, applies=self.priors.applies & ~self.held, follow_items=True)
+        return Scale(name, items, self.held, priors, level, np.ones(len(level)))
 
-    def fit(self, sample: Sample, starts: list[Start], scale_of_item: Ints, names: list[str]) -> list[ScaleFit]:
-        run = partial(calibrate, sample.examinees, scale_of_item=scale_of_item, group_names=names)
-        scales = [start.centred(start.scale) for start in starts]
-        if (self.priors.applies & ~self.held).any() and (self.priors.log_slope or self.priors.difficulty):
-            first = run(scales, tolerance=_FIRST_TOLERANCE, max_passes=self.max_passes)
-            scales = [start.centred(fit.scale) for start, fit in zip(starts, first, strict=True)]
-        return run(scales, tolerance=self.tolerance, max_passes=self.max_passes)
+    def fit(self, sample: Sample, starts: list[Scale], scale_of_item: Ints, names: list[str]) -> list[ScaleFit]:
+        stopping: dict[str, Any] = {"tolerance": self.tolerance, "max_passes": self.max_passes}
+        return calibrate(sample.examinees, starts, scale_of_item, names, **stopping)
 
     def fit_together(self, sample: Sample, name: str, wanted: Bools | None = None) -> tuple[Sample, Bools, ScaleFit]:
         """One scale for all groups: the sample on the items that were used, which those are, and the fit."""

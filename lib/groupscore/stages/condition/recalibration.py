@@ -27,13 +27,6 @@ from groupscore.study.settings import Settings
 log = logging.getLogger(__name__)
 
 
-class _Fitted(Scale):
-    """A start that is on the held items' metric already."""
-
-    def on_metric_of_held_items(self) -> Scale:
-        return self
-
-
 def require_replicates(settings: Settings) -> None:
     design = settings.design
     if design.method in ("srs", "census"):
@@ -65,7 +58,7 @@ def recalibrated(settings: Settings, table: ItemTable, ingested: Ingested, calib
     chosen = [table.subscale_of_item == index for index in range(len(table.subscales))]
     means, sds, sizes = (groups[name].to_numpy().reshape(len(chosen), -1) for name in ("mean", "sd", "n"))
     scales: list[Scale] = [
-        _Fitted(start.name, items.take(own), start.held, start.priors, mean, sd)
+        Scale(start.name, items.take(own), start.held, start.priors, mean, sd, placed=True)
         for start, own, mean, sd in zip(stage._starting_scales(outcomes), chosen, means, sds, strict=True)
     ]
     cells = Cells.of(ingested, settings.calibration.groups, "in calibration.groups")
