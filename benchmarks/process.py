@@ -43,7 +43,7 @@ def run(arguments, cores=1, limit=None):
     return Finished(seconds, usage.ru_maxrss / 1024, json.loads(last) if last.startswith("{") else None)
 
 
-def call(study, method, *arguments, cores=1, repeats=3, engine="local", overrides=None, **options):
+def call(study, method, /, *arguments, cores=1, repeats=3, engine="local", overrides=None, **options):
     """A Python call with its imports done: the median `seconds`, the driver's `peak_mb` and the `result`."""
     request = {"study": str(study), "method": method, "arguments": arguments, "options": options}
     request |= {"repeats": repeats, "engine": engine, "overrides": overrides or {}}

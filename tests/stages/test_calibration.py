@@ -88,3 +88,16 @@ def test_a_subscale_of_one_item_is_refused(tmp_path):
     items = simulated.items.assign(subscale=["numbr"] + ["number"] * 29)
     with pytest.raises(InputError, match="'numbr' has 1 item"):
         simulated.study(ON_THETA, items=items).calibrate()
+
+
+def test_the_default_priors_do_not_distort_a_group_that_few_items_link(tmp_path):
+    """With no D, slopes lie far above the prior's stated centre. Fixed there, it made this SD a third too large."""
+    simulated = Simulated(tmp_path, students=3000, subscales=1, items=132, models=(("3PL", 1),))
+    random, later = np.random.default_rng(3), np.arange(3000) >= 1500
+    scores = simulate_scores(simulated.assessment.items, random.normal(size=3000), random).astype(float)
+    scores[~later, 70:] = scores[later, :62] = np.nan
+    simulated.students[list(simulated.items["item"])] = scores
+    students, items = simulated.students.assign(form=later), simulated.items[["item", "subscale", "model"]]
+    study = simulated.study(ON_THETA | {"calibration.groups": "form"}, students=students, items=items)
+    study.calibrate()
+    assert study.export("groups")["sd"][1] == pytest.approx(1, abs=0.12)

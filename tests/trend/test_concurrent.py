@@ -74,10 +74,10 @@ def test_a_general_wobble_is_counted_as_error_and_not_split():
 
 
 def test_priors_on_many_new_items_do_not_stretch_their_cycle():
-    """The slopes are near 1.7, and the priors are centred on 1."""
+    """The slopes are near 1.7, and the priors are centred on 1. Over samples this SD varies by 0.045."""
     cycles = simulated_cycles([CyclePlan(1500)] * 2, 8, items=70, models=(("3PL", 1),))
     assert linked(cycles, metric=1).fit.scale.sds[1] == pytest.approx(
-        cycles[1].theta.std() / cycles[0].theta.std(), abs=0.06
+        cycles[1].theta.std() / cycles[0].theta.std(), abs=0.1
     )
 
 

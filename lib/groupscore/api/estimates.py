@@ -70,7 +70,7 @@ class Estimates(StudyBase):
 
         if (c is None) != (d is None):
             raise InputError("A gap of gaps is (a - b) - (c - d). Give both c and d, or neither.")
-        groups = _groups(a=a, b=b) | ({} if c is None or d is None else _groups(c=c, d=d))
+        groups = named_groups(a=a, b=b) | ({} if c is None or d is None else named_groups(c=c, d=d))
         return gap(*self._table("gap", score, statistic, **options), groups, details)
 
     @returns_frame
@@ -106,7 +106,7 @@ class Estimates(StudyBase):
         if not over:
             raise InputError("`partition` needs `over`: the variables whose subgroups differ in size between a and b.")
         subgroups = [over] if isinstance(over, str) else list(over)
-        return partition(*self._table("partition", score, "mean", **options), _groups(a=a, b=b), subgroups)
+        return partition(*self._table("partition", score, "mean", **options), named_groups(a=a, b=b), subgroups)
 
     def _table(self, call: str, score: str | None, statistic: str, **options: Any) -> tuple[Published, Table]:
         from groupscore.stages.analysis.published import Published
@@ -115,7 +115,7 @@ class Estimates(StudyBase):
         return Published.latest(self.lake, self.settings, scores=[score or "", request.other or ""]), request
 
 
-def _groups(**groups: Group) -> dict[str, Any]:
+def named_groups(**groups: Group) -> dict[str, Any]:
     for name, group in groups.items():
         if group != "all" and not (isinstance(group, Mapping) and group):
             raise InputError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import StudyBase, returns_frame
+from groupscore.api.loose_arguments import listed
 from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 from groupscore.files.writers.choice import format_of, write_table
@@ -38,8 +39,8 @@ class Files(StudyBase):
         from groupscore.stages.export.choice import export, gathered
 
         form = None if out is None else format_of(Path(out))
-        kept = {name: _listed(values) for name, values in (where or {}).items()}
-        rows = export(self.lake, self.settings, table, _listed(columns), kept, labels)
+        kept = {name: listed(values) for name, values in (where or {}).items()}
+        rows = export(self.lake, self.settings, table, listed(columns), kept, labels)
         if out is None:
             return rows if isinstance(rows, Result) else gathered(rows)
         write_table(Labelled.of_columns(rows.columns) if isinstance(rows, Result) else rows, Path(out), form)
@@ -76,7 +77,3 @@ def init(
         with whole_or_nothing(target) as path:
             path.write_text(text, encoding="utf-8")
     return text
-
-
-def _listed(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str) or not hasattr(values, "__iter__") else list(values)

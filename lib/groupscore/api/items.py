@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.api.files import _listed
+from groupscore.api.loose_arguments import listed
 from groupscore.common.result import Result
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class ItemAnalysis(StudyBase):
         """The functions of the `test` or its `items` along theta, its `sums` on the scale, or its `reliability`."""
         from groupscore.stages.quality.items import precision
 
-        return precision.precision_table(precision.of_study(self._published_items(), per, prior), show, _listed(at))
+        return precision.precision_table(precision.of_study(self._published_items(), per, prior), show, listed(at))
 
     def _published_items(self) -> PublishedItems:
         from groupscore.stages.published_items import PublishedItems
@@ -175,7 +175,7 @@ def information(
     from groupscore.stages.quality.items import precision
     from groupscore.study.item_bank import ItemBank
 
-    return precision.precision_table(precision.of_bank(ItemBank.read(items, D), per, prior, scale), show, _listed(at))
+    return precision.precision_table(precision.of_bank(ItemBank.read(items, D), per, prior, scale), show, listed(at))
 
 
 def _of_file(
@@ -198,7 +198,7 @@ def _of_file(
     from groupscore.stages.quality.items.file_items import ItemChoice
     from groupscore.stages.quality.items.file_takers import FileModel, FileTakers
 
-    choice = ItemChoice(items, _listed(columns), _listed(missing), _listed(omitted))
+    choice = ItemChoice(items, listed(columns), listed(missing), listed(omitted))
     return _of(
         partial(FileTakers, open_table(data, "responses", **reading), choice, weight, FileModel(model, D)), by, where
     )
@@ -208,4 +208,4 @@ def _of(opener: Any, by: Names, where: Where) -> Analyses:
     from groupscore.stages.quality.items.analyses import Analyses
     from groupscore.stages.quality.items.takers import Request
 
-    return Analyses(opener, Request(_listed(by), {name: _listed(values) for name, values in (where or {}).items()}))
+    return Analyses(opener, Request(listed(by), {name: listed(values) for name, values in (where or {}).items()}))

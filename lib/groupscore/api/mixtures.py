@@ -9,7 +9,7 @@ from groupscore.common.result import Result
 from groupscore.study.loading import validated
 
 
-def _distribution_of(options: Mapping[str, Any]) -> str | None:
+def distribution_of(options: Mapping[str, Any]) -> str | None:
     """The distribution that the options of `regress` name or imply, if they ask for one of these models."""
     engaged = options.get("membership") or options.get("school_effects")
     shaped = options.get("spread") or options.get("components") or options.get("missing")
@@ -80,7 +80,7 @@ class Mixtures(StudyBase):
         from groupscore.stages.models.mixtures.guessing import study_guessing
         from groupscore.stages.models.mixtures.request import MixtureRequest
 
-        given = {"formula": formula, **options, "distribution": _distribution_of(options)}
+        given = {"formula": formula, **options, "distribution": distribution_of(options)}
         request = validated(MixtureRequest, given, "regress")
         engaged = request.distribution == "engagement"
         if method not in ("pv", "joint" if engaged else "direct"):

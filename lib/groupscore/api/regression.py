@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import returns_frame
 from groupscore.api.direct import Direct
-from groupscore.api.mixtures import Mixtures
+from groupscore.api.mixtures import Mixtures, distribution_of
 from groupscore.api.multilevel import Multilevel
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
@@ -39,15 +39,16 @@ class Regression(Direct, Multilevel, Mixtures):
         `quantile`), ridge (with a `penalty`), huber or biweight. `details` adds the parts of the variance, and
         `design_effects` adds `deff`. The `options` are by, where, pool and variance (replicate or taylor).
         """
+        from groupscore.stages.regression.formula import parse_formula
         from groupscore.stages.regression.regress import regress
         from groupscore.stages.regression.request import Family
 
         chosen = {"family": family, "quantile": quantile, "penalty": penalty}
         extras = chosen | {"details": details, "design_effects": design_effects}
         given = options | {name: value for name, value in extras.items() if value is not None and value is not False}
-        if "|" in formula:
+        if "|" in formula and parse_formula(formula, multilevel=True).random:
             return self._regress_multilevel(formula, method, given)
-        if options.keys() & {"distribution", "spread", "missing", "membership", "school_effects", "components"}:
+        if distribution_of(options):
             return self._regress_mixture(formula, method, given)
         if method != "pv":
             return self._regress_direct(formula, method, given)

@@ -1,9 +1,10 @@
 """Methods for the published runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from groupscore.api.base import StudyBase, returns_frame
+from groupscore.api.loose_arguments import listed
 from groupscore.common.result import Result
 
 
@@ -54,11 +55,7 @@ class Runs(StudyBase):
         from groupscore.files.values import plain_number
         from groupscore.stages.operations.erasure import erase
 
-        names = [str(plain_number(each)).strip() for each in _listed(ids)]
-        conditions = {name: _listed(codes) for name, codes in (where or {}).items()}
+        names = [str(plain_number(each)).strip() for each in listed(ids)]
+        conditions = {name: listed(codes) for name, codes in (where or {}).items()}
         chosen = {"cycle": [self.cycles.chosen]} if self.cycles and self.cycles.chosen else {}
         return erase(self.whole_lake, "" if self.cycles else self.settings.cycle, names, chosen | conditions)
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.api.estimates import Group, _groups
+from groupscore.api.estimates import Group, named_groups
 from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
@@ -38,7 +38,7 @@ class Trend(StudyBase):
         if (a is None) != (b is None):
             raise InputError("The change of a gap needs both of its groups. Give a and b, or neither.")
         request = validated(Table, {"score": score, "statistic": statistic, **options}, "trend")
-        groups = {} if a is None or b is None else _groups(a=a, b=b)
+        groups = {} if a is None or b is None else named_groups(a=a, b=b)
         return trend(self.whole_lake, self._required_cycles(), request, groups, str(against), details)
 
     @returns_frame

@@ -71,7 +71,7 @@ def gap(
 ) -> None:
     """One group's statistic less another's, overlap allowed for."""
     options = table | measure | {"details": details}
-    respond(study.gap, **_groups(a=a, b=b, c=c, d=d), **options)
+    respond(study.gap, **named_groups(a=a, b=b, c=c, d=d), **options)
 
 
 @commands.add
@@ -99,11 +99,11 @@ def partition(
     score: Score = None,
 ) -> None:
     """Split a difference of means into performance, population and joint effects."""
-    options = table | _groups(a=a, b=b)
+    options = table | named_groups(a=a, b=b)
     respond(study.partition, score, over=over, **options)
 
 
-def _groups(**groups: list[str] | None) -> dict[str, Any]:
+def named_groups(**groups: list[str] | None) -> dict[str, Any]:
     return {
         name: "all" if [text.casefold() for text in given] == ["all"] else parse_conditions(given, f"--{name}")
         for name, given in groups.items()

@@ -52,7 +52,7 @@ def _options(
         "membership": membership,
         "school_effects": school_effects,
     }
-    return _given(given | {"distribution": mixtures._distribution_of(given)})
+    return _given(given | {"distribution": mixtures.distribution_of(given)})
 
 
 MixtureOptions = Annotated[dict[str, Any], BuiltBy(_options)]

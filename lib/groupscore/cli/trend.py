@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from groupscore.cli.commands import Commands
-from groupscore.cli.estimates import Measure, _groups
+from groupscore.cli.estimates import Measure, named_groups
 from groupscore.cli.options import Details, OpenStudy, Respond, TableOptions
 
 commands = Commands()
@@ -25,7 +25,7 @@ def trend(
     details: Details = False,
 ) -> None:
     """Changes between cycles, with the link's error, and p adjusted for the family."""
-    respond(study.trend, against=against, details=details, **_groups(a=a, b=b), **table, **measure)
+    respond(study.trend, against=against, details=details, **named_groups(a=a, b=b), **table, **measure)
 
 
 @commands.add

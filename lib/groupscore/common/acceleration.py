@@ -7,6 +7,7 @@ import numpy as np
 from groupscore.common.arrays import Floats
 
 _MEMORY = 20
+_LEAST_DAMPING = 0.05
 _LONGEST_LEAP = 2.0
 
 
@@ -30,7 +31,8 @@ class Anderson:
     def retreat(self, objective: float, slack: float) -> Floats | None:
         """A safer point if the last proposal lowered the objective by more than `slack`, else None."""
         last = self._accepted
-        if last is None or objective >= last.objective - slack:
+        # So near the last point, a loss shows only that the objective itself has changed, as it does with its grid.
+        if last is None or objective >= last.objective - slack or self._damping < _LEAST_DAMPING:
             self._damping = 1.0
             return None
         if not self._leapt:

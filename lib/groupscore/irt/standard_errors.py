@@ -46,7 +46,7 @@ def standard_errors(examinees: Batches[Examinees], fits: list[ScaleFit], scale_o
     for fit in fits:
         what, remedy = f"parameters in '{fit.scale.name}'", "Set calibration.standard_errors: false."
         limits.require_within(int(fit.scale.free_in_vector.sum()), limits.PARAMETERS_WITH_ERRORS, what, remedy)
-    sums = examinees.sum(partial(_information_sums, [(fit.scale, fit.nodes) for fit in fits], scale_of_item))
+    sums = examinees.sum(partial(information_sums, [(fit.scale, fit.nodes) for fit in fits], scale_of_item))
     return [_errors(fit, sums[index]) for index, fit in enumerate(fits)]
 
 
@@ -69,7 +69,7 @@ def published_errors(items: Items, covariance: Floats) -> dict[str, Floats]:
     return dict(zip(("slope", "intercept", "b", "c", "d", "step"), parts, strict=True))
 
 
-def _row_scores(scale: Scale, nodes: Floats) -> tuple[Floats, Ints]:
+def row_scores(scale: Scale, nodes: Floats) -> tuple[Floats, Ints]:
     """For each row of the log table, its gradient (row, slot, node) and the vector entry of each slot."""
     items, groups = scale.items, np.arange(len(scale.means))
     size = items.values.shape[1]
@@ -82,19 +82,19 @@ def _row_scores(scale: Scale, nodes: Floats) -> tuple[Floats, Ints]:
     return np.vstack([item_scores, group_scores]), np.vstack([item_entries, group_entries])
 
 
-def _information_sums(points: list[tuple[Scale, Floats]], scale_of_item: Ints, examinees: Examinees) -> Sums:
+def information_sums(points: list[tuple[Scale, Floats]], scale_of_item: Ints, examinees: Examinees) -> Sums:
     return {
-        index: _scale_sums(scale, nodes, on_scale(examinees, scale_of_item == index, scale.items.categories))
+        index: scale_sums(scale, nodes, on_scale(examinees, scale_of_item == index, scale.items.categories))
         for index, (scale, nodes) in enumerate(points)
     }
 
 
-def _scale_sums(scale: Scale, nodes: Floats, examinees: Examinees) -> Sums:
+def scale_sums(scale: Scale, nodes: Floats, examinees: Examinees) -> Sums:
     """The missing information, and the outer products of the clusters' weighted scores."""
     patterns, students, pattern = distinct_patterns(examinees)
     if not len(students):
         return {}
-    log_table, (scores, entries), free = scale.log_table(nodes), _row_scores(scale, nodes), scale.free_in_vector
+    log_table, (scores, entries), free = scale.log_table(nodes), row_scores(scale, nodes), scale.free_in_vector
     size = int(free.sum())
     # Slots that belong to no free parameter go to one spare column, which is dropped.
     column_of_slot = np.r_[np.where(free, np.cumsum(free) - 1, size), size][entries]
@@ -160,7 +160,7 @@ def _padded_rows(examinees: Examinees, students: slice, outcomes: int) -> tuple[
     return rows, credit
 
 
-def _complete_information(fit: ScaleFit) -> tuple[Floats, Floats]:
+def complete_information(fit: ScaleFit) -> tuple[Floats, Floats]:
     """Minus the Hessian of the expected complete log-likelihood, and the priors' information."""
     scale, items = fit.scale, fit.scale.items
     item_counts, group_counts = scale.split_counts(fit.counts)
@@ -201,7 +201,7 @@ def _inverse(information: Floats) -> tuple[Floats, Bools]:
 
 def _errors(fit: ScaleFit, sums: Sums) -> ScaleErrors:
     scale, free = fit.scale, fit.scale.free_in_vector
-    information, prior = _complete_information(fit)
+    information, prior = complete_information(fit)
     information += prior
     units = np.sqrt(np.abs(np.diag(information))) + 1e-12
     information -= fit.weight_factor * sums["missing"]

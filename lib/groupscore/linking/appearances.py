@@ -67,7 +67,9 @@ class Appearances:
     def starting_at(self, fitted: Scale) -> Appearances:
         """With the values of a fit of `tied`."""
         scale, items = self.scale, fitted.items.take(self.place)
-        return replace(self, scale=Scale(scale.name, items, scale.held, scale.priors, fitted.means, fitted.sds, placed=True))
+        return replace(
+            self, scale=Scale(scale.name, items, scale.held, scale.priors, fitted.means, fitted.sds, placed=True)
+        )
 
     def split(self, leaving: Ints) -> Appearances:
         """With these appearances of one version as an item of their own, which is estimated."""

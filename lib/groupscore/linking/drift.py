@@ -20,7 +20,7 @@ from groupscore.irt.calibration import ScaleFit
 from groupscore.irt.expectation import Examinees, distinct_patterns, expected_counts, form_blocks
 from groupscore.irt.models import log_probability_gradients, probabilities
 from groupscore.irt.scale import Scale
-from groupscore.irt.standard_errors import _complete_information, _scale_sums
+from groupscore.irt.standard_errors import complete_information, scale_sums
 from groupscore.linking.appearances import Appearances
 
 NARROWEST_AFTER_SPLIT = 3
@@ -84,7 +84,7 @@ def untied_sums(scale: Scale, nodes: Floats, examinees: Examinees) -> Sums:
     shape = len(scale.items), scale.items.categories, len(scale.means)
     blocks = list(form_blocks(distinct_patterns(examinees)[0], *shape))
     counts = expected_counts(blocks, scale.log_table(nodes), nodes)["counts"]
-    return {"counts": counts, **_scale_sums(scale, nodes, examinees)}
+    return {"counts": counts, **scale_sums(scale, nodes, examinees)}
 
 
 class LinkModel:
@@ -110,7 +110,7 @@ class LinkModel:
         of_groups = np.zeros(len(self._group_columns))
         # Only the observed information is exactly flat along a change of scale; a large cycle magnifies any slip.
         chances, self._takers = probabilities(items, fit.nodes), item_counts.sum(axis=1)
-        complete, prior = _complete_information(replace(fit, scale=scale, counts=counts))
+        complete, prior = complete_information(replace(fit, scale=scale, counts=counts))
         prior *= np.r_[share.ravel(), of_groups][free]
         for loose in _loose_centres(appearances, scale, share[:, 0]):
             along = np.zeros(len(prior))

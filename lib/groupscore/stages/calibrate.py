@@ -36,7 +36,7 @@ from groupscore.study.settings import Settings
 log = logging.getLogger(__name__)
 
 # Large batches hold many students of each form, which keeps the E-step's matrices dense.
-_STUDENTS_IN_A_BATCH = 36_000
+STUDENTS_IN_A_BATCH = 36_000
 _USUAL_OPTIONS = 4
 
 
@@ -65,20 +65,20 @@ class Calibrate:
     def run(self, ingested: Ingested) -> StageRecord:
         lake, settings, table = ingested.lake, self._settings, self._items
         outcomes = lake.small("outcomes", ingested.record)
-        scales, cells = self._starting_scales(outcomes), Cells.of(ingested, settings.groups, "in calibration.groups")
+        scales, cells = self.starting_scales(outcomes), Cells.of(ingested, settings.groups, "in calibration.groups")
         unpack = Unpacker.for_calibration(outcomes, scales[0].items.categories)
         wanted = [("responses", ingested.record, unpack.columns), ("weights", ingested.record, ["weight"])]
         if cells.variables or settings.standard_errors:
             wanted.append(("students", ingested.record, ["school", *cells.columns]))
-        rows = lake.students(wanted, ingested.groups(_STUDENTS_IN_A_BATCH))
+        rows = lake.students(wanted, ingested.groups(STUDENTS_IN_A_BATCH))
         with_errors = settings.standard_errors and not table.held.all()
         rows = rows.keep() if cells.variables or with_errors else rows
-        groups = np.array(sorted(rows.sum(partial(_cells_present, cells)))) if cells.variables else np.zeros(1, int)
+        groups = np.array(sorted(rows.sum(partial(cells_present, cells)))) if cells.variables else np.zeros(1, int)
         limits.require_within(
             len(groups), limits.CALIBRATION_GROUPS, "calibration groups", "Use fewer variables in calibration.groups."
         )
         scales = [replace(scale, means=np.zeros(len(groups)), sds=np.ones(len(groups))) for scale in scales]
-        examinees = rows.map(partial(_examinees, unpack, cells, groups))
+        examinees = rows.map(partial(examinees_of, unpack, cells, groups))
         names = [name if cells.variables else "the sample" for name in cells.names(groups)]
         fits = calibrate(
             examinees,
@@ -95,12 +95,12 @@ class Calibrate:
             log.info("calibrate: standard errors")
             errors = standard_errors(examinees, fits, table.subscale_of_item)
         fingerprint = self.fingerprint(ingested.record.fingerprint)
-        items = _all_items(fits, table)
+        items = all_items(fits, table)
         lake.write_small(
             "items", item_table(table, items, errors, category_counts(outcomes)[1].sum(axis=1)), fingerprint
         )
         lake.write_small("groups", group_table(fits, errors, cells, groups), fingerprint)
-        _warn_of_negative_slopes(items)
+        warn_of_negative_slopes(items)
         details = {
             "passes": max(fit.passes for fit in fits),
             "log_likelihood": sum(fit.log_likelihood for fit in fits),
@@ -108,21 +108,26 @@ class Calibrate:
         }
         return StageRecord(fingerprint, {"items": [fingerprint], "groups": [fingerprint]}, details)
 
-    def _starting_scales(self, outcomes: pa.Table) -> list[Scale]:
+    def starting_scales(self, outcomes: pa.Table) -> list[Scale]:
         table = self._items
         max_score, counts = category_counts(outcomes)
-        options = np.zeros(len(max_score))
-        options[outcomes["index"].to_numpy()] = outcomes["options"].to_numpy()
-        chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)
+        chance = chance_of(outcomes, len(max_score))
         items = starting_items(table.parameters(max_score), counts, table.held, chance)
-        priors = _priors(self._settings.priors, table, chance)
+        priors = item_priors(self._settings.priors, table, chance)
         return [
             Scale(name, items.take(chosen), table.held[chosen], priors.take(chosen), np.zeros(1), np.ones(1))
             for name, chosen in ((name, table.subscale_of_item == index) for index, name in enumerate(table.subscales))
         ]
 
 
-def _priors(priors: Priors, table: ItemTable, chance: Floats) -> ItemPriors:
+def chance_of(outcomes: pa.Table, items: int) -> Floats:
+    """Each item's chance of a right guess."""
+    options = np.zeros(items)
+    options[values_of(outcomes["index"])] = values_of(outcomes["options"])
+    return 1 / np.where(options > 0, options, _USUAL_OPTIONS)
+
+
+def item_priors(priors: Priors, table: ItemTable, chance: Floats) -> ItemPriors:
     models = set(map(folded, priors.models or MODELS))
     guessing = priors.guessing
     return ItemPriors(
@@ -136,11 +141,11 @@ def _priors(priors: Priors, table: ItemTable, chance: Floats) -> ItemPriors:
     )
 
 
-def _cells_present(cells: Cells, table: pa.Table) -> Sums:
+def cells_present(cells: Cells, table: pa.Table) -> Sums:
     return dict.fromkeys(np.unique(cells.numbers(table)).tolist(), 1)
 
 
-def _examinees(unpack: Unpacker, cells: Cells, groups: Ints, table: pa.Table) -> Examinees:
+def examinees_of(unpack: Unpacker, cells: Cells, groups: Ints, table: pa.Table) -> Examinees:
     forms: Any = whole(table["items"]).fill_null(b"").dictionary_encode()
     # Sorted by their item lists, forms that share their first blocks lie side by side.
     form = values_of(pc.rank(forms.dictionary))[values_of(forms.indices)]
@@ -152,13 +157,13 @@ def _examinees(unpack: Unpacker, cells: Cells, groups: Ints, table: pa.Table) ->
     )
 
 
-def _all_items(fits: list[ScaleFit], table: ItemTable) -> Items:
+def all_items(fits: list[ScaleFit], table: ItemTable) -> Items:
     """The scales' items, back in the order of the item table."""
     parts = [vars(fit.scale.items) for fit in fits]
     stacked = Items(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     return stacked.take(np.argsort(np.argsort(table.subscale_of_item, kind="stable")))
 
 
-def _warn_of_negative_slopes(items: Items) -> None:
+def warn_of_negative_slopes(items: Items) -> None:
     for name in items.names[items.slope < 0]:
         log.warning("Item %s has a negative slope: abler students do worse on it. Check its key.", name)

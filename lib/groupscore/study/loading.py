@@ -86,7 +86,9 @@ def with_overrides(content: dict[str, Any], overrides: Mapping[str, Any], folder
 
 def with_full_paths(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A study file's content, made to mean the same from any folder."""
-    return {key: _with_paths(value, [key], lambda _, path: _resolve(folder, path)) for key, value in content.items()}
+    return {
+        key: _with_paths(value, [key], lambda _, path: resolve_path(folder, path)) for key, value in content.items()
+    }
 
 
 def load_settings(content: dict[str, Any], folder: Path, name: str) -> Settings:
@@ -96,8 +98,8 @@ def load_settings(content: dict[str, Any], folder: Path, name: str) -> Settings:
     preset = content.get("preset")
     merged = dict(content) if preset is None else _under_preset(find_preset(str(preset), name), content, folder)
     lake = str(merged.get("lake") or "lake")
-    merged["lake"] = lake if is_catalog_name(lake) else _resolve(folder, lake)
-    return validated(Settings, merged, name, {"resolve": lambda path: _resolve(folder, path)})
+    merged["lake"] = lake if is_catalog_name(lake) else resolve_path(folder, lake)
+    return validated(Settings, merged, name, {"resolve": lambda path: resolve_path(folder, path)})
 
 
 def find_preset(name: str, place: str) -> Preset:
@@ -142,7 +144,7 @@ def _header(content: dict[str, Any], folder: Path) -> Header:
     given = {key: value for each in sections if isinstance(each, dict) for key, value in each.items()}
     try:
         keys = {key: given.get(key) for key in DataFile.model_fields}
-        file = validated(DataFile, keys, "students", {"resolve": lambda path: _resolve(folder, path)})
+        file = validated(DataFile, keys, "students", {"resolve": lambda path: resolve_path(folder, path)})
         first, *others = each_input(file.path)
         if not isinstance(first, str):
             return Header("the students DataFrame", list(map(str, first.columns)), bool(others))
@@ -153,13 +155,13 @@ def _header(content: dict[str, Any], folder: Path) -> Header:
     return Header(source.name, source.columns, bool(others))
 
 
-def _resolve(folder: Path, path: str) -> str:
+def resolve_path(folder: Path, path: str) -> str:
     return path if is_url(path) else (folder / Path(path).expanduser()).resolve().as_posix()
 
 
 def _from_working_directory(folder: Path, key: str, path: str) -> str:
     only_beside_study = key != "lake" and not Path(path).exists() and (folder / path).exists()
-    return _resolve(folder if only_beside_study else Path.cwd(), path)
+    return resolve_path(folder if only_beside_study else Path.cwd(), path)
 
 
 def _with_paths(value: Any, keys: list[str], resolve: Callable[[str, str], str]) -> Any:

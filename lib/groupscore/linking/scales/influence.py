@@ -17,7 +17,7 @@ from groupscore.irt.calibration import ScaleFit
 from groupscore.irt.expectation import Examinees
 from groupscore.irt.scale import Scale
 from groupscore.irt.scoring import credit_matrix, posteriors
-from groupscore.irt.standard_errors import _complete_information, _information_sums, _row_scores
+from groupscore.irt.standard_errors import complete_information, information_sums, row_scores
 from groupscore.linking.scales.samples import Estimated, Sample
 
 _FLAT = 1e-7
@@ -65,16 +65,16 @@ def _influence(sample: Sample, fits: list[ScaleFit], scale_of_item: Ints, rises:
         count = int(fit.scale.free_in_vector.sum())
         limits.require_within(count, limits.PARAMETERS_WITH_ERRORS, "item parameters", "Use fewer items or groups.")
     points = [(fit.scale, fit.nodes) for fit in fits]
-    sums = sample.examinees.sum(partial(_information_sums, points, scale_of_item))
+    sums = sample.examinees.sum(partial(information_sums, points, scale_of_item))
     parts = []
     for index, (fit, rise) in enumerate(zip(fits, rises, strict=True)):
         free, moved = fit.scale.free_in_vector, np.abs(rise).sum(axis=1) > 0
-        certain = np.add(*_complete_information(fit))
+        certain = np.add(*complete_information(fit))
         units = np.sqrt(np.abs(np.diag(certain))) + 1e-12
         information = (certain - fit.weight_factor * sums[index]["missing"]) / np.outer(units, units)
         directions = np.zeros((moved.sum(), len(free)))
         directions[:, free] = rise[moved][:, free] / units @ np.linalg.pinv(information, _FLAT, hermitian=True) / units
-        scores, entries = _row_scores(fit.scale, fit.nodes)
+        scores, entries = row_scores(fit.scale, fit.nodes)
         pulls = fit.weight_factor * scores.swapaxes(1, 2) @ directions.T[entries]
         parts.append(
             _OnScale(fit.scale, scale_of_item == index, fit.nodes, fit.scale.log_table(fit.nodes), moved, pulls)

@@ -12,7 +12,7 @@ from groupscore.irt.calibration import ScaleFit
 from groupscore.irt.items import Items
 from groupscore.irt.models import log_probability_gradients, probabilities
 from groupscore.irt.scale import Scale
-from groupscore.irt.standard_errors import _complete_information
+from groupscore.irt.standard_errors import complete_information
 
 _LINK_NODES = 31
 _LINK_STEPS = 6
@@ -78,7 +78,7 @@ class FreeItems:
         outer = np.einsum("ipcq,ircq->ipr", scores * by_item[:, None], scores) + firmness
         now = Scale(scale.name, items, scale.held, scale.priors, np.zeros(1), np.ones(1))
         fit = ScaleFit(now, nodes, np.pad(counts, ((0, 1), (0, 0))), 0, np.zeros(1), 1, 0)
-        complete = np.add(*_complete_information(fit))[: free.sum(), : free.sum()]
+        complete = np.add(*complete_information(fit))[: free.sum(), : free.sum()]
         return gradient[free], complete, block_diag(*(own[np.ix_(at, at)] for own, at in zip(outer, free, strict=True)))
 
     def restrictions(self, items: Items, gradient: Floats) -> Floats:

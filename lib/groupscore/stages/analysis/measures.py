@@ -150,7 +150,7 @@ def measure_of(published: Published, request: Table, cells: Cells) -> Measure:
         case "sd":
             return Measure(statistics.StandardDeviation(outcomes[0].centre), outcomes)
         case "levels":
-            return Measure(statistics.Levels(_cuts(published, outcomes[0])), outcomes)
+            return Measure(statistics.Levels(cuts_of(published, outcomes[0])), outcomes)
         case "percentile":
             return Percentiles(statistics.Mean(), outcomes, percents=tuple(request.percents))
         case "correlation":
@@ -167,7 +167,7 @@ def measure_of(published: Published, request: Table, cells: Cells) -> Measure:
     return Measure(statistics.Mean(), outcomes)
 
 
-def _cuts(published: Published, outcome: Outcome) -> dict[str, float]:
+def cuts_of(published: Published, outcome: Outcome) -> dict[str, float]:
     levels = {folded(score): cuts for score, cuts in published.settings.levels.items()}
     if folded(outcome.name) not in levels:
         raise InputError(

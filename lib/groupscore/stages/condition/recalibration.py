@@ -17,7 +17,7 @@ from groupscore.irt.scale import Scale
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.runs import StageRecord
 from groupscore.population.refits import TIGHTENING
-from groupscore.stages.calibrate import _STUDENTS_IN_A_BATCH, Calibrate, _all_items, _cells_present, _examinees
+from groupscore.stages.calibrate import STUDENTS_IN_A_BATCH, Calibrate, all_items, cells_present, examinees_of
 from groupscore.stages.cells import Cells
 from groupscore.stages.item_results import items_from
 from groupscore.stages.scored import Unpacker
@@ -59,21 +59,21 @@ def recalibrated(settings: Settings, table: ItemTable, ingested: Ingested, calib
     means, sds, sizes = (groups[name].to_numpy().reshape(len(chosen), -1) for name in ("mean", "sd", "n"))
     scales: list[Scale] = [
         Scale(start.name, items.take(own), start.held, start.priors, mean, sd, placed=True)
-        for start, own, mean, sd in zip(stage._starting_scales(outcomes), chosen, means, sds, strict=True)
+        for start, own, mean, sd in zip(stage.starting_scales(outcomes), chosen, means, sds, strict=True)
     ]
     cells = Cells.of(ingested, settings.calibration.groups, "in calibration.groups")
     unpack, record = Unpacker.for_calibration(outcomes, items.categories), ingested.record
     wanted = [("responses", record, unpack.columns), ("weights", record, ["weight", "replicates"])]
     rows = lake.students(
-        [*wanted, ("students", record, ["school", *cells.columns])], ingested.groups(_STUDENTS_IN_A_BATCH)
+        [*wanted, ("students", record, ["school", *cells.columns])], ingested.groups(STUDENTS_IN_A_BATCH)
     )
-    present = np.array(sorted(rows.sum(partial(_cells_present, cells))))
+    present = np.array(sorted(rows.sum(partial(cells_present, cells))))
     stopping = {"tolerance": settings.calibration.tolerance * TIGHTENING, "max_passes": settings.calibration.max_passes}
 
     found, links = [], dict[int, Link]()
     for replicate in range(1 + count):
         log.info("condition: calibrating again, replicate %d of %d", replicate, count)
-        examinees = rows.map(partial(_reweighted, replicate, count)).map(partial(_examinees, unpack, cells, present))
+        examinees = rows.map(partial(_reweighted, replicate, count)).map(partial(examinees_of, unpack, cells, present))
         try:
             fits = calibrate(examinees, scales, table.subscale_of_item, cells.names(present), **stopping)  # type: ignore[arg-type]
         except (InputError, ConvergenceError) as error:
@@ -92,7 +92,7 @@ def recalibrated(settings: Settings, table: ItemTable, ingested: Ingested, calib
             }
         for k, link in links.items():
             fits[k] = replace(fits[k], scale=replace(fits[k].scale, items=link.applied(fits[k].scale.items)))
-        found.append(_all_items(fits, table))
+        found.append(all_items(fits, table))
     return found
 
 

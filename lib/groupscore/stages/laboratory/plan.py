@@ -18,7 +18,7 @@ from groupscore.common.addresses import is_catalog_name
 from groupscore.common.errors import InputError, suggestion
 from groupscore.lake.runs import fingerprint_of
 from groupscore.stages.laboratory.experiments.base import Experiment
-from groupscore.study.loading import _resolve, read_yaml, validated, with_overrides
+from groupscore.study.loading import read_yaml, resolve_path, validated, with_overrides
 from groupscore.study.sections.base import OneOrMore, Section
 
 CONDITIONS, REPLICATIONS = 1_000, 200_000
@@ -79,7 +79,7 @@ class Plan:
         else:
             content, folder, source = read_yaml(Path(plan)), Path(plan).parent.resolve(), str(plan)
         file = validated(PlanFile, with_overrides(content, overrides, folder), source)
-        lake = file.lake if is_catalog_name(file.lake) else _resolve(folder, file.lake)
+        lake = file.lake if is_catalog_name(file.lake) else resolve_path(folder, file.lake)
         return cls(_conditions(file, folder, source), file.seed, lake, file.show)
 
 
@@ -106,7 +106,7 @@ def _conditions(file: PlanFile, folder: Path, source: str) -> list[Condition]:
         settings = file.settings | (own or {}) | varied
         most = validated(_Fewer, {"replications": settings.pop("replications", None)}, place).replications
         try:
-            experiment = validated(model, settings, place, {"resolve": partial(_resolve, folder)})
+            experiment = validated(model, settings, place, {"resolve": partial(resolve_path, folder)})
         except InputError as error:
             raise error if str(error).startswith(source) else InputError(f"{place}: {error}") from None
         fingerprint = fingerprint_of("simulate", kind, experiment, file.seed)

@@ -14,9 +14,9 @@ from groupscore.common.result import Result
 from groupscore.models.direct import distribution
 from groupscore.models.direct.estimator import Estimator, Joint
 from groupscore.models.direct.respondents import Respondents
-from groupscore.stages.analysis.measures import _cuts
+from groupscore.stages.analysis.measures import cuts_of
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.calibrate import _USUAL_OPTIONS, _priors
+from groupscore.stages.calibrate import chance_of, item_priors
 from groupscore.stages.models.latent import Latent
 from groupscore.stages.models.observations import ModelData, Observations, observations
 from groupscore.stages.published_items import PublishedItems
@@ -97,7 +97,7 @@ def _estimator(published: Published, request: DirectRequest, data: ModelData) ->
         case "percentile":
             statistic = distribution.Percentiles(tuple(Table(statistic="percentile", at=request.at).percents))
         case "levels":
-            statistic = distribution.Levels(_cuts(published, replace(data.plan.outcomes[0].source, name=latent.name)))
+            statistic = distribution.Levels(cuts_of(published, replace(data.plan.outcomes[0].source, name=latent.name)))
     joint = _joint(published, latent, request.details) if request.method == "joint" else None
     return Estimator(
         latent.items, latent.subscale_of_item, latent.subscales, latent.offset, latent.slopes, joint, statistic
@@ -108,12 +108,10 @@ def _joint(published: Published, latent: Latent, report_items: bool) -> Joint:
     """Items that anchored the calibration anchor this fit. Where all were given, all are estimated."""
     run, items, subscale = PublishedItems(published), latent.items, latent.subscale_of_item
     held = ~latent.estimated & (np.bincount(subscale, latent.estimated) > 0)[subscale]
-    options = np.zeros(len(run.items))
-    options[run.outcomes["index"].to_numpy()] = run.outcomes["options"].to_numpy()
-    chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)[latent.chosen]
+    chance = chance_of(run.outcomes, len(run.items))[latent.chosen]
     metric = run.table["metric"].to_numpy()[latent.chosen]
     table = ItemTable([], items.names.tolist(), items.models.tolist(), latent.subscales, subscale, held, metric)
-    return Joint(held, _priors(published.settings.calibration.priors, table, chance), report_items)
+    return Joint(held, item_priors(published.settings.calibration.priors, table, chance), report_items)
 
 
 def _respondents(

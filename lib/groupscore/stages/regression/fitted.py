@@ -98,7 +98,7 @@ class Fitted:
         """A row for each `shown` (cell, term), from columns that broadcast to that shape."""
         prepared, plan = self.prepared, self.prepared.plan
         cell, term = np.nonzero(shown)
-        for note in _notes(prepared):
+        for note in fit_notes(prepared):
             flags = flagged(flags, True, note)
         own = {**columns, "n": self.students[:, None], "flag": flags}
         groups = cell_columns(plan.cells, plan.request.by, prepared.cells[cell])
@@ -151,7 +151,7 @@ def _explained(prepared: Prepared, failure: FitFailure) -> ConvergenceError:
     )
 
 
-def _notes(prepared: Prepared) -> list[str]:
+def fit_notes(prepared: Prepared) -> list[str]:
     """What draws every coefficient towards zero: relations that the plausible values were not made to keep."""
     plan, published = prepared.plan, prepared.published
     names = [each.name for each in plan.factors.values() if isinstance(each, Category)]

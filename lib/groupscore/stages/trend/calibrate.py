@@ -115,10 +115,10 @@ class CalibrateTogether:
         cells, groups = Cells.of(ingested, self._groups[name], "in calibration.groups"), np.zeros(1, int)
         if cells.variables:
             rows = ingested.lake.students([("students", ingested.record, cells.columns)], ingested.groups())
-            groups = np.array(sorted(rows.sum(partial(alone._cells_present, cells))))
+            groups = np.array(sorted(rows.sum(partial(alone.cells_present, cells))))
         scales = {
             folded(scale.name): replace(scale, means=np.zeros(len(groups)), sds=np.ones(len(groups)))
-            for scale in self._alone[name]._starting_scales(outcomes)
+            for scale in self._alone[name].starting_scales(outcomes)
         }
         places = {subscale: np.flatnonzero(table.subscale_of_item == index) for index, subscale in enumerate(scales)}
         return _Cycle(name, ingested, table, outcomes, scales, places, cells, groups)
@@ -132,12 +132,12 @@ class CalibrateTogether:
             held[places] = fit.scale.held
         tables = {
             "items": item_table(
-                replace(cycle.table, held=held), items := alone._all_items(fits, cycle.table), errors, cycle.answered
+                replace(cycle.table, held=held), items := alone.all_items(fits, cycle.table), errors, cycle.answered
             ),
             "groups": group_table(fits, errors, cycle.cells, cycle.groups),
             "drift": drift_table(own, index, self._era.cycles),
         }
-        alone._warn_of_negative_slopes(items)
+        alone.warn_of_negative_slopes(items)
         for name, table in tables.items():
             cycle.ingested.lake.write_small(name, table, fingerprint)
         details = {
@@ -162,8 +162,8 @@ def _examinees(cycles: list[_Cycle], subscales: list[str], categories: int) -> D
         wanted = [(table, ingested.record, names) for table, names in columns.items()]
         factor = ingested.students / sum(sample.weight for sample in ingested.samples)
         datasets.append(
-            ingested.lake.students(wanted, ingested.groups(alone._STUDENTS_IN_A_BATCH))
-            .map(partial(alone._examinees, unpack, cycle.cells, cycle.groups))
+            ingested.lake.students(wanted, ingested.groups(alone.STUDENTS_IN_A_BATCH))
+            .map(partial(alone.examinees_of, unpack, cycle.cells, cycle.groups))
             .map(partial(renumbered, number, categories))
             .map(partial(_as_population, first_group, factor))
         )

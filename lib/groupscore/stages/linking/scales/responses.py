@@ -55,7 +55,7 @@ class StudyResponses:
             raise InputError(f"{self.table.records[0].file} lists other items than were ingested. Ingest again.")
         none = np.zeros(len(ingested), int)
         all_free = replace(self.table, subscales=[""], subscale_of_item=none, held=none > 0)
-        (scale,), fit = Calibrate(settings, all_free)._starting_scales(self._outcomes), settings.calibration
+        (scale,), fit = Calibrate(settings, all_free).starting_scales(self._outcomes), settings.calibration
         self.items = self.table.parameters(scale.items.max_score)
         self.calibrator = Calibrator(scale.priors, self.table.held, fit.tolerance, fit.max_passes)
         # Even in a census the responses are a sample of what the students might have answered.

@@ -15,7 +15,7 @@ from groupscore.common.result import Result
 from groupscore.models.distributions import DistributionFit, Sampled, fit_distribution
 from groupscore.models.fitting import Estimates
 from groupscore.models.whitening import Design
-from groupscore.stages.analysis.measures import _cuts
+from groupscore.stages.analysis.measures import cuts_of
 from groupscore.stages.analysis.published import Outcome, Published
 from groupscore.stages.models.latent import Latent
 from groupscore.stages.models.mixtures.covariates import Covariates
@@ -33,7 +33,7 @@ STATISTICS = 3_000
 
 def regress_with_distribution(published: Published, request: MixtureRequest) -> Result:
     def fitter(latent: Latent) -> Fitter:
-        cuts = _cuts(published, Outcome(latent.name, "", 1, None)) if request.statistic == "levels" else {}
+        cuts = cuts_of(published, Outcome(latent.name, "", 1, None)) if request.statistic == "levels" else {}
         return partial(_fit, request, cuts)
 
     return fit_groups(published, request, request.spread, fitter, incomplete=request.missing == "ml")

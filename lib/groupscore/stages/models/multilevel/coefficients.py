@@ -13,7 +13,7 @@ from groupscore.models.multilevel.structure import UNIT
 from groupscore.stages.analysis.estimate import cell_columns
 from groupscore.stages.models.multilevel.fits import Solved
 from groupscore.stages.models.multilevel.solution import Solution
-from groupscore.stages.regression.fitted import _notes
+from groupscore.stages.regression.fitted import fit_notes
 from groupscore.survey.intervals import t_interval, two_sided_p
 from groupscore.survey.taylor import summarise_taylor
 from groupscore.survey.variance import SELF_WEIGHTING, Replicated, Replication, Summary, summarise
@@ -25,7 +25,7 @@ _ERRORS = ("se", "df", "p", "ci_low", "ci_high", "var_sampling", "var_imputation
 
 
 def coefficients(solution: Solution) -> Result:
-    prepared, notes = solution.data.prepared, _notes(solution.data.prepared) + _school_notes(solution)
+    prepared, notes = solution.data.prepared, fit_notes(solution.data.prepared) + _school_notes(solution)
     rows = [(target, row) for place, target in enumerate(prepared.targets) for row in _rows(solution, place, notes)]
     numbers = ["estimate", *(_ERRORS if solution.request.details else _ERRORS[:-2]), "share", "log_likelihood"]
     columns: dict[str, Any] = {name: [row.get(name, "") for _, row in rows] for name in ("term", "label")}

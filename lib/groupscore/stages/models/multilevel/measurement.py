@@ -13,7 +13,7 @@ from groupscore.engine.tables import values_of
 from groupscore.irt.items import Items
 from groupscore.irt.priors import ItemPriors
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.calibrate import _USUAL_OPTIONS, _priors
+from groupscore.stages.calibrate import chance_of, item_priors
 from groupscore.stages.models.latent import Latent
 from groupscore.stages.published_items import PublishedItems
 from groupscore.study.item_table import ItemTable
@@ -55,12 +55,10 @@ class Measurement:
         limits.require_within(int(free.sum()), JOINT_PARAMETERS, "item parameters", "Use --method direct.")
         priors = ItemPriors.none(len(free))
         if joint:
-            outcomes, options = run.outcomes, np.zeros(len(run.items))
-            options[values_of(outcomes["index"])] = values_of(outcomes["options"])
             names, models = latent.items.names.tolist(), latent.items.models.tolist()
             table = ItemTable([], names, models, latent.subscales, latent.subscale_of_item, ~estimated, metric * sd)
-            chance = 1 / np.where(options > 0, options, _USUAL_OPTIONS)[latent.chosen]
-            priors = _priors(published.settings.calibration.priors, table, chance)
+            chance = chance_of(run.outcomes, len(run.items))[latent.chosen]
+            priors = item_priors(published.settings.calibration.priors, table, chance)
         if priors.difficulty:
             priors = replace(priors, difficulty=((priors.difficulty[0] - mean) / sd, priors.difficulty[1] / sd))
         origin, unit = latent.offset + latent.slopes[0] * mean, latent.slopes[0] * sd

@@ -21,7 +21,7 @@ from groupscore.irt.responses import Responses
 from groupscore.irt.scale import Scale
 from groupscore.quality.items.posteriors import Grid, ItemModel
 from groupscore.quality.items.sheets import Sheet
-from groupscore.stages.calibrate import _all_items, _priors
+from groupscore.stages.calibrate import all_items, item_priors
 from groupscore.stages.quality.items.takers import Takers
 from groupscore.study.item_table import ItemTable
 from groupscore.study.records import Record
@@ -60,7 +60,7 @@ def calibrated(takers: Takers, records: list[Record], name: str | None) -> ItemM
     table = ItemTable(records, takers.names, models, takers.subscales, takers.subscale_of_item, held, ones)
     chance = np.array([1 / (record.number("n_options") or 4) for record in records])
     items = starting_items(table.parameters(max_score), counts, held, chance)
-    model = _fitted(takers, pooled(takers, items), held, _priors(Calibration().priors, table, chance), ["the file"])
+    model = _fitted(takers, pooled(takers, items), held, item_priors(Calibration().priors, table, chance), ["the file"])
     return replace(model, fitted=items.estimable.sum(axis=1))
 
 
@@ -89,7 +89,7 @@ def _fitted(takers: Takers, start: ItemModel, held: Any, priors: ItemPriors, nam
     fits = calibrate(takers.sheets.expand(partial(_examinees, start)), scales, subscale, names)
     table = ItemTable([], takers.names, [], takers.subscales, subscale, held, ones)
     means, sds = np.array([fit.scale.means for fit in fits]), np.array([fit.scale.sds for fit in fits])
-    return replace(start, items=_all_items(fits, table), means=means, sds=sds)
+    return replace(start, items=all_items(fits, table), means=means, sds=sds)
 
 
 def _examinees(model: ItemModel, batch: tuple[list[Sheet], Any]) -> list[Examinees]:
