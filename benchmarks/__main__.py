@@ -4,14 +4,15 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import against_peers, operational, shapes
+from benchmarks import against_peers, items, laboratory, multilevel, operational, shapes, similarity
 from benchmarks.bench import Bench
 
 USUAL = [
     *(against_peers.calibrate, against_peers.calibrate_2pl, against_peers.condition, against_peers.means),
     *(against_peers.primer, operational.operational, operational.refresh, operational.spark, shapes.shapes),
+    *(multilevel.multilevel_rasch, multilevel.multilevel_large, items.item_quality, similarity.every_pair),
 ]
-LONG = [operational.growth, operational.spark_growth, operational.ten_million, shapes.spark_shapes]
+LONG = [laboratory.simulation, operational.growth, operational.spark_growth, operational.ten_million, shapes.spark_shapes]
 WORKLOADS = {workload.__name__: workload for workload in USUAL + LONG}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

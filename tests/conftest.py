@@ -8,6 +8,9 @@ from support.shared import primer_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+# The tests' JVMs live too briefly to repay the optimising compiler, or the memory that a real run claims.
+os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+os.environ.setdefault("GROUPSCORE_SPARK_MEMORY", "2g")
 
 
 def pytest_collection_modifyitems(items):
