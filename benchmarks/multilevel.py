@@ -1,7 +1,5 @@
 """Multilevel models: a small one beside lme4, and two at a size that no peer can fit."""
 
-import json
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +11,7 @@ from groupscore import Study
 from groupscore.simulation.assessment import AssessmentPlan, simulate_assessment, simulate_items, simulate_scores
 from groupscore.study import simulated
 
-from benchmarks.process import command, run
+from benchmarks.process import call, command
 from benchmarks.samples import STANDARD
 
 PREDICTORS = [f"x{number}" for number in range(1, 11)]
@@ -111,17 +109,9 @@ def three_level_study(folder):
     return study
 
 
-def _regress(study, formula, repeats=3, **options):
-    """As `process.call`, whose own `method` would hide the option of that name."""
-    request = {"study": str(study), "method": "regress", "arguments": [formula], "options": options, "repeats": repeats}
-    return run(
-        [sys.executable, "-m", "benchmarks.call", json.dumps(request | {"engine": "local", "overrides": {}})]
-    ).answer
-
-
 def multilevel_rasch(bench):
     study = rasch_study(bench.folder / "multilevel_rasch")
-    ours, whole = _regress(study, RASCH, method="joint"), command("regress", study, RASCH, "--method", "joint")
+    ours, whole = call(study, "regress", RASCH, method="joint"), command("regress", study, RASCH, "--method", "joint")
     if not (peer := bench.peer("rasch_lme4.R", study.parent / "peer.csv")):
         return bench.line("Multilevel Rasch", f"call {ours['seconds']:.3f} s, command {whole:.3f} s")
     gap = np.abs(np.subtract(ours["result"]["estimate"][1:], peer["estimate"])).max()
@@ -131,7 +121,7 @@ def multilevel_rasch(bench):
 
 
 def _in_units(bench, work, target, study, formula, **options):
-    timed = _regress(study, formula, repeats=1, **options)
+    timed = call(study, "regress", formula, repeats=1, **options)
     units = timed["seconds"] / bench.seconds_per_unit
     bench.line(
         work, f"{timed['seconds']:.1f} s = {units:.1f} C, {timed['peak_mb']:.0f} MB", f"{target} C", units <= target
