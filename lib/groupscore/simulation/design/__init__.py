@@ -1,0 +1,1 @@
+"""Designs of an assessment: booklets, samples, forms and adaptive tests."""

@@ -1,0 +1,1 @@
+"""Designs read from files, and rehearsed on a simulated population."""
