@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from groupscore.common import limits
-from groupscore.study.loading import _from_working_directory, _resolve, read_yaml, validated, with_overrides
+from groupscore.study.loading import _from_working_directory, read_yaml, resolve_path, validated, with_overrides
 from groupscore.study.sections.base import Data, OneOrMore, Section
 from groupscore.study.simulated import LOCATION, SCALE
 
@@ -201,7 +201,7 @@ class DesignFile(Design):
             for key, value in (overrides or {}).items()
         }
         content = with_overrides(spelled_out(content), given, folder)
-        return validated(cls, content, source, {"resolve": lambda path: _resolve(folder, path)})
+        return validated(cls, content, source, {"resolve": lambda path: resolve_path(folder, path)})
 
 
 def spelled_out(content: dict[str, Any]) -> dict[str, Any]:
