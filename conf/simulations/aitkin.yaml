@@ -1,7 +1,7 @@
 # Direct estimation against plausible values, joint against separate errors, and percentiles under skewed ability
 # (Aitkin and Aitkin, 2004 and 2005). docs/validation.md has the results.
 experiment: latent-regression
-replications: 500
+replications: 300
 seed: 2005
 lake: lake/aitkin
 settings:
@@ -16,4 +16,4 @@ conditions:
   skewed ability:
     skewness: -1
     methods: [normal, pv, skewed, points]
-    replications: 150
+    replications: 100

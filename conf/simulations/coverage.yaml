@@ -14,4 +14,5 @@ settings:
   blocks_per_booklet: 2
 conditions:
   defaults: {methods: main job}
-  shortcuts: {methods: [unconditioned, eap, wle], replications: 30}     # their biases are large, so few will do
+  shortcuts: {methods: [unconditioned, eap, wle], replications: 20}     # their biases are large, so few will do
+  skewed ability: {skewness: -0.5, replications: 50}

@@ -47,9 +47,14 @@ class SchoolModel:
         return np.interp(ndtri(percents / 100), ndtri(below), theta)
 
     def _residual(self, normal: Floats) -> Floats:
-        if abs(self.skewness) < _LEAST_SKEWNESS:
-            return _RESIDUAL_SD * normal
-        # A lognormal variable whose coefficient of variation is v has skewness v^3 + 3 v.
-        variation = 2 * np.sinh(np.arcsinh(self.skewness / 2) / 3)
-        sigma = np.sign(variation) * np.sqrt(np.log1p(variation**2))
-        return _RESIDUAL_SD * np.expm1(sigma * normal - sigma**2 / 2) / variation
+        return _RESIDUAL_SD * skewed(normal, self.skewness)
+
+
+def skewed(normal: Floats, skewness: float) -> Floats:
+    """A standard normal variable bent into a lognormal one, still with mean 0 and SD 1."""
+    if abs(skewness) < _LEAST_SKEWNESS:
+        return normal
+    # A lognormal variable whose coefficient of variation is v has skewness v^3 + 3 v.
+    variation = 2 * np.sinh(np.arcsinh(skewness / 2) / 3)
+    sigma = np.sign(variation) * np.sqrt(np.log1p(variation**2))
+    return np.expm1(sigma * normal - sigma**2 / 2) / variation

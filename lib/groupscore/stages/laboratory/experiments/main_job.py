@@ -63,6 +63,7 @@ class MainJob(Experiment):
     items: int = Field(60, ge=3)
     blocks: int = Field(4, ge=1, le=20)
     blocks_per_booklet: int = Field(2, ge=1)
+    skewness: float = Field(0, ge=-3, le=3)
     study: dict[str, Any] = Field(default_factory=dict)
     methods: OneOrMore[Method] = Field(["main job"], min_length=1)
 
@@ -97,7 +98,7 @@ class MainJob(Experiment):
             blocks=self.blocks,
             blocks_per_booklet=self.blocks_per_booklet,
         )
-        known = world(plan, self.frame, seed)
+        known = world(plan, self.frame, self.skewness, seed)
         sample = known.sample(self.schools, self.students, random)
         job = cache(partial(self._job, known, sample, int(random.integers(2**31))))
         return {method: partial(lambda name: job().judged(name), method) for method in self.methods}

@@ -14,6 +14,7 @@ from groupscore.common.arrays import Floats, Ints
 from groupscore.irt.items import Items
 from groupscore.simulation import states
 from groupscore.simulation.assessment import Assessment, AssessmentPlan, assess_in_booklets, simulate_items
+from groupscore.simulation.schools import skewed
 from groupscore.study.simulated import student_table, write_tables
 
 CUTS = {"Basic": 215.0, "Proficient": 270.0, "Advanced": 320.0}
@@ -70,7 +71,7 @@ class World:
 
 
 @lru_cache(2)
-def world(plan: AssessmentPlan, frame: int, seed: int) -> World:
+def world(plan: AssessmentPlan, frame: int, skewness: float, seed: int) -> World:
     """`columns` are those of the `assessable` students, whom results stand for. Subscales correlate about 0.9."""
     population, random = (
         states.simulate_population(plan.jurisdictions, seed, (frame, 2 * frame)),
@@ -78,6 +79,7 @@ def world(plan: AssessmentPlan, frame: int, seed: int) -> World:
     )
     items, common = simulate_items(plan, random), population.students["theta"]
     theta = common[:, None] + random.normal(0, _SUBSCALE_SD, (len(common), plan.subscales))
+    theta = skewed(theta, skewness)
     assessable = np.flatnonzero(~population.column("excluded"))
     columns = {name: population.column(name)[assessable] for name in ("state", "poor", "disabled")}
     return World(plan, population, items, theta, assessable, columns)
