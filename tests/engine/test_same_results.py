@@ -41,7 +41,7 @@ def test_row_order_and_column_order_change_nothing(states):
 
 def test_partitioning_and_spilling_change_nothing(states, monkeypatch):
     monkeypatch.setattr(parts, "_SMALLEST_PART", 150)
-    monkeypatch.setattr("groupscore.stages.calibrate._STUDENTS_IN_A_BATCH", 300)
+    monkeypatch.setattr("groupscore.stages.calibrate.STUDENTS_IN_A_BATCH", 300)
     monkeypatch.setattr("groupscore.stages.condition.models._LARGEST_IN_ONE_TASK", 10)
     monkeypatch.setattr("groupscore.stages.quality.items.study_takers._STUDENTS_IN_A_BATCH", 300)
     monkeypatch.setenv("GROUPSCORE_MEMORY_MB", "0")

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from groupscore.common.batches import Held
 from groupscore.irt.models import log_probabilities
 from groupscore.irt.responses import Responses
+from groupscore.population.blocks import Cohort
+from groupscore.population.conditioning import condition
 from groupscore.population.draws import posterior_draws
 from groupscore.population.likelihood import ItemSplines, Likelihoods
+from groupscore.population.model import Measurement, Specification
 from groupscore.population.posterior import Approximation, provisional_sites
 from groupscore.simulation.assessment import AssessmentPlan, simulate_items, simulate_scores
 
@@ -91,3 +95,23 @@ def test_draws_have_the_posteriors_quantiles(problem):
         # The grid's own steps blur each student's shares, so it is their average that is held tight.
         assert (np.abs(below.mean(axis=0) - levels) < 0.03 * np.sqrt(levels * (1 - levels))).all()
         assert np.abs(below - levels).max() < 0.06
+
+
+def test_the_error_of_an_sd_on_a_short_test_is_its_spread_over_samples():
+    """With the residual SD held fixed in the draws, the error was a third too small."""
+    items = simulate_items(
+        AssessmentPlan(items=6, blocks=2, subscales=1, models=(("2PL", 1),)), np.random.default_rng(0)
+    )
+    measurement, size, estimates, variances = Measurement.of(items, np.zeros(6, int)), 400, [], []
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        scores = np.where(np.arange(6) < 4, simulate_scores(items, random.normal(size=size), random), np.nan)
+        students = np.arange(size)
+        cohort = Cohort(
+            students.astype(np.uint64), np.ones(size), students, Responses.from_matrix(scores, items.categories), {}
+        )
+        [draws] = condition(Held([cohort]), measurement, Specification(["s"], seed=seed, quiet=True))[1].batches
+        sds = draws.values[:, 0].std(axis=0)
+        estimates.append(sds.mean())
+        variances.append(sds.mean() ** 2 / (2 * size) + 1.05 * sds.var(ddof=1))
+    assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(estimates), rel=0.18)

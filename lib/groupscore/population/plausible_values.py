@@ -1,4 +1,4 @@
-"""Plausible values from a fitted model: new coefficients for each draw, then each student's own."""
+"""Plausible values from a fitted model: new coefficients and residual SDs for each draw, then each student's own."""
 
 from __future__ import annotations
 
@@ -46,8 +46,10 @@ def plausible_values(
 ) -> Batches[Draws]:
     """Draws for every student. `model` is still on the measurement's working metric."""
     shifts = _coefficient_draws(model, specification)
+    numbers = _normals(np.array([key_of(specification.scope)]), "spread", specification)[0]
+    errors = shifts, symmetric_root(model.fit.spread_noise) @ numbers
     return blocks.map(
-        partial(_draw, measurement, model.coefficients, model.covariance, shifts, specification, method, refits)
+        partial(_draw, measurement, model.coefficients, model.covariance, errors, specification, method, refits)
     )
 
 
@@ -71,7 +73,7 @@ def _draw(
     measurement: Measurement,
     coefficients: Floats,
     covariance: Floats,
-    shifts: Floats,
+    errors: tuple[Floats, Floats],
     specification: Specification,
     method: Method,
     refits: Sequence[Refit],
@@ -79,12 +81,15 @@ def _draw(
 ) -> Draws:
     predictors = block.predictors.dense()
     numbers, stream = _normals(block.keys, "student", specification), key_of(specification.seed, specification.scope)
-    students = Students.of(measurement.splines, block, coefficients.T @ predictors, covariance, stream)
+    expected, (shifts, stretches) = coefficients.T @ predictors, errors
+    students = Students.of(measurement.splines, block, expected, covariance, stream)
     approximation, posterior = (method.describe or method.integrate)(students)
     values = method.draw(approximation, posterior, numbers)
     # A change in the prior mean reaches the posterior through I - S W.
     reach = np.eye(len(covariance)) - covariance @ np.moveaxis(posterior.information, -1, 0)
-    values += reach @ np.tensordot(predictors.T, shifts, 1)
+    # Stretching the residuals by E moves a draw by (I - S W) E (theta - prior mean) + V E gradient.
+    values += reach @ (np.tensordot(predictors.T, shifts, 1) + stretches * (values - expected.T[..., None]))
+    values += (posterior.covariance * posterior.gradient).transpose(2, 0, 1) @ stretches
     origin, unit = measurement.origin, measurement.unit
     moments = origin + unit * posterior.mean.T, np.moveaxis(posterior.covariance, -1, 0) * np.outer(unit, unit)
     again = [_redrawn(refit, block, predictors, numbers[..., :1]) for refit in refits]

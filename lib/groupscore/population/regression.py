@@ -26,6 +26,8 @@ from groupscore.population.updates import Problem
 log = logging.getLogger(__name__)
 
 _STARTING_VARIANCE, _STARTING_CORRELATION = 0.7, 0.8
+# An SD that the data hardly tell is still drawn within a range where its effect is about linear.
+_WIDEST_LOG_SD = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,14 @@ class RegressionFit:
 
     `coefficients` has axes (direction of the basis, subscale). A direction's coefficients have covariance
     `main_noise` or `component_noise` between subscales, independently of the other directions.
+    `spread_noise` is the covariance of the logs of the residual SDs.
     """
 
     coefficients: Floats
     covariance: Floats
     main_noise: Floats
     component_noise: Floats
+    spread_noise: Floats
     information: Floats
     log_likelihood: float
     passes: int
@@ -80,11 +84,17 @@ def iterate(
         if settled:
             means = means if method == DEFAULT else means_at(DEFAULT.integrate, problem.stream)
             step = ScoringStep(means, problem.basis, coefficients, covariance, problem.effective)
-            noises = step.noise / problem.effective, step.shrunk_noise / problem.effective
+            spread_noise = _spread_noise(means["spread_information"] * problem.effective)
+            noises = step.noise / problem.effective, step.shrunk_noise / problem.effective, spread_noise
             log_likelihood = means["log_likelihood"] * problem.moments["weight"]
             passes += start.passes if start else 0
             return RegressionFit(coefficients, covariance, *noises, means["information"], log_likelihood, passes)
     raise ConvergenceError(f"The conditioning model did not converge in {most} passes; {update.trouble()}")
+
+
+def _spread_noise(information: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(information)
+    return vectors / np.maximum(values, _WIDEST_LOG_SD**-2) @ vectors.T
 
 
 def _pass(
@@ -99,7 +109,11 @@ def _pass(
     posterior = integrate(Students.of(splines, block, coefficients.T @ predictors, covariance, stream))[1]
     weighted = posterior.gradient * block.weight
     information = posterior.information.reshape(-1, len(block.weight))
+    # The scores of the logs of the residual SDs, with the correlations held.
+    spread = posterior.gradient * (covariance @ posterior.gradient)
+    spread -= np.einsum("kls,lk->ks", posterior.information, covariance)
     return {
+        "spread_information": (spread * block.weight) @ spread.T,
         "log_likelihood": posterior.log_likelihood @ block.weight,
         "gradient": predictors @ weighted.T,
         "outer": weighted @ posterior.gradient.T,
