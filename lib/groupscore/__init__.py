@@ -8,7 +8,16 @@ from groupscore.common.version import VERSION
 
 if TYPE_CHECKING:
     from groupscore.api.demo import demo
+    from groupscore.api.dependability import composite, decisions, dstudy, gstudy, raters
+    from groupscore.api.equating import equate
     from groupscore.api.files import init, save
+    from groupscore.api.items import dif, fit, information, reliability, score
+    from groupscore.api.laboratory import simulate
+    from groupscore.api.linking import link
+    from groupscore.api.mixtures import factors
+    from groupscore.api.planning import assemble, booklets, rehearse, sample, sample_size
+    from groupscore.api.similarity import similarity
+    from groupscore.api.standards import cuts, item_map
     from groupscore.api.study import Study
 
 __version__ = VERSION
@@ -19,42 +28,52 @@ __all__ = [
     "InputError",
     "LakeBusyError",
     "Study",
+    "assemble",
+    "booklets",
+    "composite",
+    "cuts",
+    "decisions",
     "demo",
+    "dif",
+    "dstudy",
+    "equate",
+    "factors",
+    "fit",
+    "gstudy",
+    "information",
     "init",
+    "item_map",
+    "link",
+    "raters",
+    "rehearse",
+    "reliability",
+    "sample",
+    "sample_size",
     "save",
+    "score",
+    "similarity",
+    "simulate",
 ]
 
 # Names are imported on first use, so that a command or a Spark worker loads only what it needs.
-_MODULES = {
-    "Study": "groupscore.api.study",
-    "demo": "groupscore.api.demo",
-    "init": "groupscore.api.files",
-    "save": "groupscore.api.files",
+_NAMES = {
+    "demo": ("demo",),
+    "dependability": ("composite", "decisions", "dstudy", "gstudy", "raters"),
+    "equating": ("equate",),
+    "files": ("init", "save"),
+    "items": ("dif", "fit", "information", "reliability", "score"),
+    "laboratory": ("simulate",),
+    "linking": ("link",),
+    "mixtures": ("factors",),
+    "planning": ("assemble", "booklets", "rehearse", "sample", "sample_size"),
+    "similarity": ("similarity",),
+    "standards": ("cuts", "item_map"),
+    "study": ("Study",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        for family in (
-            (
-                "trend",
-                "linking",
-                "equating",
-                "standards",
-                "multilevel",
-                "mixtures",
-                "items",
-                "dependability",
-                "similarity",
-                "direct",
-                "planning",
-                "laboratory",
-            )
-            if name[0] != "_"
-            else ()
-        ):
-            module = importlib.import_module(f"groupscore.api.{family}")
-            if getattr(getattr(module, name, None), "__module__", None) == module.__name__:
-                return getattr(module, name)
-        raise AttributeError(f"module 'groupscore' has no attribute '{name}'")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"groupscore.api.{module}"), name)
+    raise AttributeError(f"module 'groupscore' has no attribute '{name}'")

@@ -8,7 +8,6 @@ from typing import Any
 
 from groupscore.api.base import result_of, returns_frame
 from groupscore.api.study import Study
-from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 
 
@@ -20,16 +19,10 @@ def demo(
     import numpy as np
 
     from groupscore.simulation.assessment import AssessmentPlan, simulate_assessment
-    from groupscore.study.simulated import LOCATION, MARKER, SCALE, write_study
+    from groupscore.study.simulated import LOCATION, SCALE, require_own_folder, write_study
 
     home = Path(folder)
-    earlier = home / "study.yaml"
-    if (
-        home.exists()
-        and (home.is_file() or any(home.iterdir()))
-        and not (earlier.exists() and earlier.read_text().startswith(MARKER))
-    ):
-        raise InputError(f"{home} already holds other files, which the demo could overwrite. Name a new folder.")
+    require_own_folder(home)
     assessment = simulate_assessment(AssessmentPlan(), seed)
     study = Study.load(write_study(home, assessment, seed), engine=engine, spark=spark)
     result_of(Study.run, study)

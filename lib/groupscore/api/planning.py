@@ -159,9 +159,10 @@ def rehearse(
     from groupscore.stages.planning import rehearsal, study_files
     from groupscore.stages.planning.design_file import DesignFile
     from groupscore.stages.planning.world import World
+    from groupscore.study.simulated import require_own_folder
 
     table, keys = rehearsal.TABLES[_one_of(show, rehearsal.TABLES, "table")], DesignFile.load(design, overrides)
-    study_files.require_own_folder(Path(folder))
+    require_own_folder(Path(folder))
     world = World(keys, keys.seed)
     world.check()
     fielded = world.field(np.random.default_rng(keys.seed))

@@ -80,7 +80,7 @@ def with_overrides(content: dict[str, Any], overrides: Mapping[str, Any], folder
     """The content with each dotted key replaced. An overriding path is relative to the working directory."""
     for dotted, value in overrides.items():
         keys = dotted.split(".")
-        content = _replaced(content, keys, _with_paths(value, keys, partial(_from_working_directory, folder)), dotted)
+        content = _replaced(content, keys, _with_paths(value, keys, partial(from_working_directory, folder)), dotted)
     return content
 
 
@@ -159,7 +159,7 @@ def resolve_path(folder: Path, path: str) -> str:
     return path if is_url(path) else (folder / Path(path).expanduser()).resolve().as_posix()
 
 
-def _from_working_directory(folder: Path, key: str, path: str) -> str:
+def from_working_directory(folder: Path, key: str, path: str) -> str:
     only_beside_study = key != "lake" and not Path(path).exists() and (folder / path).exists()
     return resolve_path(folder if only_beside_study else Path.cwd(), path)
 

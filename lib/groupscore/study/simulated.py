@@ -9,6 +9,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import yaml
 
+from groupscore.common.errors import InputError
 from groupscore.irt.items import EQUAL_SLOPES
 from groupscore.simulation.assessment import METRIC, Assessment
 
@@ -109,3 +110,12 @@ def write_tables(folder: Path, assessment: Assessment) -> None:
         {"subscale": name, "location": LOCATION, "scale": SCALE, "composite_weight": 1 / len(names)} for name in names
     ]
     pyarrow.csv.write_csv(pa.Table.from_pylist(scales), folder / "scales.csv")
+
+
+def require_own_folder(folder: Path) -> None:
+    study = folder / "study.yaml"
+    taken = folder.exists() and (folder.is_file() or any(folder.iterdir()))
+    if taken and not (study.is_file() and study.read_bytes().startswith(MARKER.encode())):
+        raise InputError(
+            f"{folder} already holds other files, which a simulated study could overwrite. Name a new folder."
+        )

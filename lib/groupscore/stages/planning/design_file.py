@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from groupscore.common import limits
-from groupscore.study.loading import _from_working_directory, read_yaml, resolve_path, validated, with_overrides
+from groupscore.study.loading import from_working_directory, read_yaml, resolve_path, validated, with_overrides
 from groupscore.study.sections.base import Data, OneOrMore, Section
 from groupscore.study.simulated import LOCATION, SCALE
 
@@ -197,7 +197,7 @@ class DesignFile(Design):
             content, folder, source = read_yaml(Path(design)), Path(design).parent.resolve(), str(design)
         paths = ("frame", "frame.path", "bank", "bank.path", "test.blueprint")
         given = {
-            key: _from_working_directory(folder, key, value) if key in paths and isinstance(value, str) else value
+            key: from_working_directory(folder, key, value) if key in paths and isinstance(value, str) else value
             for key, value in (overrides or {}).items()
         }
         content = with_overrides(spelled_out(content), given, folder)

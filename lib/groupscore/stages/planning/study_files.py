@@ -23,13 +23,6 @@ MARKER, SUBSCALE = "# A rehearsal of a design.", "proficiency"
 _FEWEST_IN_A_CLASS, _MOST_REPLICATES = 6, 200
 
 
-def require_own_folder(folder: Path) -> None:
-    study = folder / "study.yaml"
-    taken = folder.exists() and (folder.is_file() or any(folder.iterdir()))
-    if taken and not (study.is_file() and study.read_bytes().startswith(MARKER.encode())):
-        raise InputError(f"{folder} already holds other files, which a rehearsal could overwrite. Name a new folder.")
-
-
 def write_study(folder: Path, world: World, fielded: Fielded, seed: int) -> dict[str, Any]:
     """Write the study, and give its keys. Everyone who was sampled has a row for each occasion.
 
