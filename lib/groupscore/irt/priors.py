@@ -17,7 +17,8 @@ class ItemPriors:
 
     log a and b are normal (mean, SD), with a = slope / `metric`. Guessing is centred on `chance`: beta
     with `guessing_weight` pseudo-responses, or normal on the logit with SD `guessing_logit_sd`.
-    `follow_items` asks for `centred` priors even in a calibration that could do without.
+    `follow_items` asks for `centred` priors even in a calibration that could do without. Centred slope priors have a
+    centre for each `home`.
     """
 
     applies: Bools
@@ -28,6 +29,7 @@ class ItemPriors:
     guessing_weight: float | None = None
     guessing_logit_sd: float | None = None
     follow_items: bool = False
+    home: Ints | None = None
 
     @classmethod
     def none(cls, count: int) -> "ItemPriors":
@@ -35,7 +37,7 @@ class ItemPriors:
 
     def take(self, index: Bools) -> "ItemPriors":
         per_item = {name: getattr(self, name)[index] for name in ("applies", "metric", "chance")}
-        return ItemPriors(**{**vars(self), **per_item})
+        return ItemPriors(**{**vars(self), **per_item, "home": None if self.home is None else self.home[index]})
 
     def centred(self, items: Items, home: Ints, width: float) -> "ItemPriors":
         """With their spreads, but centred on the items themselves. `home` is each item's group.
@@ -53,8 +55,19 @@ class ItemPriors:
             pull = np.bincount(home, self.evaluate(items)[1][:, 0] * items.slope)
             counts = np.bincount(home, self.applies & items.estimable[:, 0])
             shifts = -pull * self.log_slope[1] ** 2 / (counts + _SD_OF_CENTRE**-2)
-            priors = replace(priors, metric=self.metric * np.exp(shifts[home]))
+            priors = replace(priors, metric=self.metric * np.exp(shifts[home]), home=home)
         return priors
+
+    def loose_centres(self, items: Items, share: Floats) -> Floats:
+        """Axes (centre, item). A centre follows its items, so their slopes lack its row's outer product as information.
+
+        `share` is the part of its prior that each item carries.
+        """
+        if self.home is None or not self.log_slope:
+            return np.zeros((0, len(items)))
+        shares = (self.home == np.unique(self.home)[:, None]) * share * (self.applies & items.estimable[:, 0])
+        total = shares.sum(axis=1, keepdims=True) + _SD_OF_CENTRE**-2
+        return shares / (self.log_slope[1] * np.maximum(items.slope, 1e-100) * np.sqrt(total))
 
     def evaluate(self, items: Items) -> tuple[Floats, Floats, Floats]:
         """Log density (item), gradient (item, parameter) and information (item, parameter, parameter)."""

@@ -160,9 +160,13 @@ def _padded_rows(examinees: Examinees, students: slice, outcomes: int) -> tuple[
     return rows, credit
 
 
-def complete_information(fit: ScaleFit) -> tuple[Floats, Floats]:
-    """Minus the Hessian of the expected complete log-likelihood, and the priors' information."""
+def complete_information(fit: ScaleFit, share: Floats | None = None) -> tuple[Floats, Floats]:
+    """Minus the Hessian of the expected complete log-likelihood, and the priors' information.
+
+    `share` is the part of its prior that each item carries, where several stand for one.
+    """
     scale, items = fit.scale, fit.scale.items
+    share = np.ones(len(items)) if share is None else share
     item_counts, group_counts = scale.split_counts(fit.counts)
 
     def gradient(shift: Floats) -> Floats:
@@ -177,7 +181,9 @@ def complete_information(fit: ScaleFit) -> tuple[Floats, Floats]:
     complete, prior = np.zeros((2, size + 1, size + 1))
     entry = column[: items.values.size].reshape(items.values.shape)
     complete[entry[:, :, None], entry[:, None, :]] = blocks
-    prior[entry[:, :, None], entry[:, None, :]] = scale.priors.evaluate(items)[2]
+    prior[entry[:, :, None], entry[:, None, :]] = scale.priors.evaluate(items)[2] * share[:, None, None]
+    loose = scale.priors.loose_centres(items, share)
+    prior[np.ix_(entry[:, 0], entry[:, 0])] -= loose.T @ loose
     mean, log_sd = column[items.values.size :].reshape(2, -1)
     standard = (fit.nodes - scale.means[:, None]) / scale.sds[:, None]
     complete[mean, mean] = group_counts.sum(axis=1) / scale.sds**2

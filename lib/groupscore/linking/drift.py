@@ -104,18 +104,13 @@ class LinkModel:
         self._group_columns, self._group_weights = column[items.values.size :], group_counts.sum(axis=1)
 
         # A version's prior is shared out among its appearances.
-        share = 1 / np.bincount(appearances.version)[appearances.version, None] * np.ones(items.values.shape)
+        share = 1 / np.bincount(appearances.version)[appearances.version]
         scores = log_probability_gradients(items, fit.nodes)
-        gradient = np.einsum("ipcq,icq->ip", scores, item_counts) + share * scale.priors.evaluate(items)[1]
+        gradient = np.einsum("ipcq,icq->ip", scores, item_counts) + share[:, None] * scale.priors.evaluate(items)[1]
         of_groups = np.zeros(len(self._group_columns))
         # Only the observed information is exactly flat along a change of scale; a large cycle magnifies any slip.
         chances, self._takers = probabilities(items, fit.nodes), item_counts.sum(axis=1)
-        complete, prior = complete_information(replace(fit, scale=scale, counts=counts))
-        prior *= np.r_[share.ravel(), of_groups][free]
-        for loose in _loose_centres(appearances, scale, share[:, 0]):
-            along = np.zeros(len(prior))
-            along[self._columns[loose != 0, 0]] = loose[loose != 0]
-            prior -= np.outer(along, along)
+        complete, prior = complete_information(replace(fit, scale=scale, counts=counts), share)
         self._gradient = np.r_[gradient.ravel(), of_groups][free]
         self._information = complete + prior - factor * sums["missing"]
         self._variance = sums["outer"] * factor**2 + prior
@@ -253,17 +248,6 @@ class LinkModel:
         """Whether every cycle keeps enough common items after that split."""
         least = np.minimum(self.appearances.widths(), NARROWEST_AFTER_SPLIT)
         return bool((self.appearances.split(drift.members).widths() >= least).all())
-
-
-def _loose_centres(appearances: Appearances, scale: Scale, share: Floats) -> Iterator[Floats]:
-    """Slope priors are centred on each cycle's new items, so they say nothing of those items' common unit.
-
-    The outer product of each vector, over the appearances' slopes, is information that the priors therefore lack.
-    """
-    home, on = appearances.cycle[appearances.version], scale.priors.applies & scale.items.estimable[:, 0]
-    if scale.priors.log_slope:
-        for shares in (share * on * (home == cycle) for cycle in np.unique(home[on])):
-            yield shares / (scale.priors.log_slope[1] * scale.items.slope * np.sqrt(shares.sum()))
 
 
 def _along(matrix: Floats, directions: Floats) -> Floats:
