@@ -4,7 +4,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from groupscore import InputError
+from groupscore import InputError, Study
 from support.shared import ROOT
 from support.studies import command, plain_study
 
@@ -182,13 +182,21 @@ def test_the_documented_python_runs(examples, monkeypatch):
     assert names["growth"].estimate[1:] == pytest.approx([0.7, 0.6], abs=0.2)
 
 
-def test_spark_gives_the_same_links(ingested, spark):
-    calls = {
-        "grades": lambda study: study.vertical("grade", "thurstone"),
-        "two_forms": lambda study: study.link_scores("short", "long", "common-person"),
-        "both": lambda study: study.link_scores("national", "international", "projection", by="state"),
+def test_spark_gives_the_same_links(examples, tmp_path, spark):
+    """One small study and a loose tolerance keep the jobs few."""
+    students, items = pd.read_parquet(examples / "two_forms.parquet")[:300], examples / "two_forms_items.csv"
+    students = students.assign(x=students.iloc[:, :10].sum(axis=1), y=students.iloc[:, 10:].sum(axis=1))
+    content = {
+        "students": {"path": students.assign(grade=students.index % 2)},
+        "design": {"method": "srs"},
+        "items": str(items),
+        "calibration": {"tolerance": 0.05, "standard_errors": False},
     }
-    ingested("two_forms").calibrate()
-    for name, call in calls.items():
-        local = call(ingested(name))
-        pd.testing.assert_frame_equal(call(ingested(name, spark=spark)), local, rtol=1e-5)
+    local, on_spark = Study(content, folder=tmp_path), Study(content, folder=tmp_path, spark=spark)
+    local.calibrate()
+    for call in (
+        lambda study: study.vertical("grade", "thurstone", subscale="short"),
+        lambda study: study.link_scores("short", "long", "common-person"),
+        lambda study: study.link_scores("x", "y", "projection", table="students"),
+    ):
+        pd.testing.assert_frame_equal(call(on_spark), call(local), rtol=1e-4, atol=1e-6)

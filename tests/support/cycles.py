@@ -33,7 +33,7 @@ def simulated_cycles(plans, common, seed=1, wobble=0.0, **plan):
 
 def linked(assessments, apart=(), held=(), metric=1.7, **criteria):
     """The concurrent calibration of one subscale, unweighted. Items in `held` keep the first cycle's true values."""
-    scales, batches, categories, first = [], [], assessments[0].items.categories, 0
+    scales, batches, earned, categories, first = [], [], [], assessments[0].items.categories, 0
     for cycle, each in enumerate(assessments):
         students, count = each.scores.shape
         counts = np.stack([(each.scores == score).sum(axis=0) for score in range(categories)], axis=1)
@@ -47,11 +47,10 @@ def linked(assessments, apart=(), held=(), metric=1.7, **criteria):
             responses, np.ones(students), np.full(students, cycle), np.zeros(students, int), np.arange(students)
         )
         batches.append(renumbered(first + np.arange(count), categories, examinees))
+        earned.append(counts)
         first += count
     names = [str(cycle) for cycle in range(len(assessments))]
-    appearances = appearances_of(
-        names, scales, [(each.scores >= 0).sum(axis=0) for each in assessments], categories, apart
-    )
+    appearances = appearances_of(names, scales, earned, categories, apart)
     return calibrate_together(Held(batches), [appearances], names, Criteria(**criteria))[0]
 
 

@@ -1,6 +1,7 @@
 """Concurrent calibration, drift and the link's error, against simulated truth and refits."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,6 +65,22 @@ def test_a_held_item_that_drifts_stays_held_where_it_does_not():
     assert found.splits[0].size == pytest.approx(-np.sqrt((change**2).mean()), abs=0.03)
     assert found.fit.scale.held.sum() == 12
     assert found.fit.scale.means == pytest.approx([each.theta.mean() for each in cycles], abs=0.04)
+
+
+def test_a_held_item_that_fits_no_cycle_is_freed_in_all():
+    first, second = simulated_cycles([CyclePlan(1500), CyclePlan(1500, 0.3)], 12)
+    wrong = first.items.standardised(0.9 * (first.items.names == "item007"), 1.0)
+    found = linked([replace(first, items=wrong), second], held=first.items.names)
+    assert split_names(found) == {("item007", 0, 1)}
+    assert found.fit.scale.items.difficulty[6] == pytest.approx(first.items.difficulty[6], abs=0.15)
+
+
+def test_an_item_is_not_split_where_a_score_of_it_was_never_earned():
+    first, second = simulated_cycles([CyclePlan(600)] * 2, 12)
+    second.scores[second.scores[:, 6] > 0, 6] = 0
+    found = linked([first, second])
+    assert "item007" not in {name for name, *_ in split_names(found)}
+    assert [spare for test, spare in found.kept.items() if test.rest[0] == 6] == [False]
 
 
 def test_a_general_wobble_is_counted_as_error_and_not_split():

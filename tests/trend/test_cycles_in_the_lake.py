@@ -3,6 +3,10 @@
 import pandas as pd
 import pytest
 from groupscore import GateError, InputError, Study
+from groupscore.lake.cycle import CycleLake
+from groupscore.lake.ingested import Ingested
+from groupscore.lake.lake import Lake
+from groupscore.stages.trend.plan import Plan
 from support.cycles import QUICK
 from support.studies import command, snapshot
 
@@ -57,11 +61,31 @@ def test_a_later_base_and_reordered_items_give_the_same_change_in_its_own_units(
     assert after["se"] == pytest.approx(2 * before["se"], rel=0.1)
 
 
-def test_cycles_with_given_parameters_keep_their_own_scales(two):
-    study = two.study({"trend.published": None, "calibration.parameters": "given"})
+GIVEN = {"trend.published": None, "calibration.parameters": "given"}
+
+
+def test_cycles_on_one_bank_are_tested_for_drift_and_others_keep_their_own_scales(two):
+    edit(two.folder / "2018/students.parquet", lambda rows: rows.assign(item007=rows.item007 * (rows.index % 3 == 0)))
+    study = two.study(GIVEN)
     study.run()
     change = study.trend("number").iloc[0]
-    assert change["estimate_a"] == pytest.approx(two.true_mean("2018"), abs=4) and change["link_error"] == 0
+    assert study.drift().query("split")[["cycle", "item"]].to_numpy().tolist() == [["2018", "item007"]]
+    assert change["estimate_a"] == pytest.approx(two.true_mean("2018"), abs=4) and change["link_error"] > 0
+    edit(two.folder / "2018/scales.csv", lambda scales: scales.assign(location=240))
+    assert not Plan(two.study(GIVEN).cycles).together
+    edit(two.folder / "2015/scales.csv", lambda scales: scales.assign(location=240))
+    assert Plan(two.study(GIVEN).cycles).together
+    edit(two.folder / "2018/items.csv", lambda items: items.assign(b=items.b + 0.2))
+    study = two.study(GIVEN)
+    assert study.run().query("status == 'ran' and stage == 'calibrate'")["cycle"].tolist() == ["2015", "2018"]
+    assert study.trend("number")["link_error"].item() == 0
+
+
+def test_another_cycle_is_another_sample_to_link_scores(_two):
+    earlier, later = (_two.study(cycle=name) for name in (2015, 2018))
+    sds = [each.estimate("number", "sd")["estimate"].item() for each in (earlier, later)]
+    found = earlier.link_scores("number", "number", target_study=later)
+    assert found["estimate"][0] == pytest.approx(sds[1] / sds[0], rel=0.01) and found["se"][0] > 0.03
 
 
 def test_one_cycles_failed_gate_holds_back_all(two):
@@ -113,10 +137,10 @@ def test_a_student_erased_before_the_study_became_a_cycle_stays_out(two):
         ({"cycles.2018.design.weight": "wait"}, "Cycle 2018: .*'wait'"),
     ],
 )
-def test_bad_settings_are_named_before_anything_is_written(two, overrides, message):
+def test_bad_settings_are_named_before_anything_is_written(_two, tmp_path, overrides, message):
     with pytest.raises(InputError, match=message):
-        two.study(overrides, lake=two.folder / "new").run()
-    assert not (two.folder / "new").exists()
+        _two.study(overrides, lake=tmp_path / "new").run()
+    assert not (tmp_path / "new").exists()
 
 
 def test_items_that_do_not_match_are_named(two, capsys):
@@ -135,6 +159,17 @@ def test_a_weak_link_is_flagged_and_a_broken_one_refused(two, caplog):
         two.study({"trend.drift.split": common}).run()
 
 
-def test_spark_reads_a_trend_as_the_local_engine_does(two, spark):
-    found, expected = (each.trend("number", by="sex") for each in (two.study(spark=spark), two.study()))
-    pd.testing.assert_frame_equal(found, expected, atol=1e-8)
+def test_spark_calibrates_cycles_as_the_local_engine_does(_two, spark, monkeypatch):
+    """The stage alone, with few passes, and with its tables caught before they are written."""
+    loose, written = GIVEN | {"calibration.tolerance": 0.05}, []
+    monkeypatch.setattr(Lake, "write_small", lambda _lake, _name, table, _fingerprint: written.append(table))
+    run = _two.study().whole_lake.published()[0]
+    for study in (_two.study(loose, spark=spark), _two.study(loose)):
+        ingests = {
+            name: Ingested(CycleLake(study.whole_lake, name), record)
+            for name, record in run.in_each_cycle("ingest").items()
+        }
+        Plan(study.cycles).together["2015"].run(ingests)
+        study.whole_lake.engine.release()
+    for found, expected in zip(written[:6], written[6:], strict=True):
+        pd.testing.assert_frame_equal(found.to_pandas(), expected.to_pandas(), atol=1e-4, rtol=1e-3)

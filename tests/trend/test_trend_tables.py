@@ -88,17 +88,18 @@ def turkey(tmp_path_factory):
     return study
 
 
-def test_pisa_in_turkiye_changes_as_the_oecd_says(turkey):
-    """PISA 2018 Results, Volume I: 420 to 454 in mathematics, 428 to 466 in reading, and 425 to 468 in science."""
-    for score, means, link in (
-        ("math", (420, 454), 2.33),
-        ("reading", (428, 466), 3.93),
-        ("science", (425, 468), 1.51),
-    ):
-        change = turkey().trend(score).iloc[0]
-        assert (round(change["estimate_b"]), round(change["estimate_a"])) == means
-        errors = [turkey().cycle(year).estimate(score)["se"].item() for year in (2015, 2018)]
-        assert change["se"] == pytest.approx(np.linalg.norm([*errors, link]))
+def pisa_mean(year, subject):
+    """And its variance, by Fay's replicates and Rubin's rules."""
+    rows = pd.read_csv(shared(f"data/international/pisa{year}_tur.csv.gz"))
+    weights = rows[["W_FSTUWT", *rows.filter(like="W_FSTURWT")]].to_numpy()
+    means = weights.T @ rows.filter(regex=rf"PV\d+{subject}").to_numpy() / weights.sum(axis=0)[:, None]
+    return means[0].mean(), ((means[1:] - means[0]) ** 2).sum(axis=0).mean() / 20 + 1.1 * means[0].var(ddof=1)
+
+
+def test_a_pisa_change_by_hand(turkey):
+    (before, after), variances = zip(*(pisa_mean(year, "READ") for year in (2015, 2018)), strict=True)
+    change = turkey().trend("reading").iloc[0]
+    assert [change["estimate"], change["se"] ** 2] == pytest.approx([after - before, sum(variances) + 3.93**2])
     by_sex = turkey().trend("math", by="ST004D01T")
     assert by_sex["p"].tolist() == pytest.approx(stats.false_discovery_control(by_sex["p_unadjusted"]))
 

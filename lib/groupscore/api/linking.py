@@ -98,6 +98,8 @@ class Linking(StudyBase):
         given = {"source": source, "target": target, "method": method, "table": table, "by": by, **options}
         request = validated(ScoreLink, given, "link-scores")
         theirs, applied = self._other(target_study), self._other(apply_to)
+        if theirs and applied and _students_of(theirs) == _students_of(applied):
+            raise InputError("The link cannot be applied to the study that gives the target score. Name another.")
         if request.method == "common-person":
             from groupscore.stages.linking.scales.anchored import link_common_persons
 
@@ -115,8 +117,11 @@ class Linking(StudyBase):
             study = type(self).load(study, engine=self.engine, spark=self._spark)
         if study is not None and not isinstance(study, StudyBase):
             raise InputError("Give the other study as a Study, or as the path of its study file.")
-        is_own = study is None or (study.settings.lake, study.settings.run) == (self.settings.lake, self.settings.run)
-        return None if is_own else study
+        return None if study is None or _students_of(study) == _students_of(self) else study
+
+
+def _students_of(study: StudyBase) -> tuple[Any, ...]:
+    return study.settings.lake, study.cycles and study.settings.cycle, study.settings.run
 
 
 def _published(study: StudyBase, stage: str = "ingest", scores: Sequence[str] = ()) -> Published:

@@ -17,18 +17,29 @@ class Appearances:
     """`scale` has an item for each appearance, in the order of the cycles, and the groups of every cycle.
 
     Appearances with one `version` share their parameters; the version is the place of the first of them.
-    `students` counts those who answered each, and `cycle_of_group` rises from 0.
+    `counts` (appearance, category) has the students with each score, and `cycle_of_group` rises from 0.
     """
 
     scale: Scale
     cycle: Ints
     version: Ints
-    students: Floats
+    counts: Floats
     cycle_of_group: Ints
 
     @property
     def cycles(self) -> int:
         return int(self.cycle_of_group[-1]) + 1
+
+    @property
+    def students(self) -> Floats:
+        return self.counts.sum(axis=1)
+
+    @property
+    def can_be_fitted(self) -> Bools:
+        """For each appearance, whether its version is held, or has every score earned in some cycle."""
+        pooled = np.zeros(self.counts.shape)
+        np.add.at(pooled, self.version, self.counts)
+        return self.scale.held | ((pooled[self.version] > 0) | ~self.scale.items.has_category).all(axis=1)
 
     @property
     def place(self) -> Ints:
@@ -75,5 +86,5 @@ class Appearances:
         """With these appearances of one version as an item of their own, which is estimated."""
         version, held = self.version.copy(), self.scale.held.copy()
         staying = np.setdiff1d(np.flatnonzero(version == version[leaving[0]]), leaving)
-        version[staying], version[leaving], held[leaving] = staying[0], leaving[0], False
+        version[staying], version[leaving], held[leaving] = staying[:1], leaving[0], False
         return replace(self, scale=replace(self.scale, held=held), version=version)

@@ -33,7 +33,7 @@ _RIDGE, _FLAT = 1e-6, 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """How some appearances differ from the rest of their version.
+    """How some appearances differ from the rest of their version, or if they are all of it, from its held parameters.
 
     `size` is the root mean square difference of the expected score among their students, as a share of the top score.
     It is positive if the item is easier for them.
@@ -151,6 +151,8 @@ class LinkModel:
 
     def as_fitted(self, split: Drift) -> Drift:
         """An earlier split, with the size that this fit gives it."""
+        if not split.rest.size:
+            return split
         return replace(
             split, size=self._size(split.members, self._curves[split.members[0]] - self._curves[split.rest[0]])
         )
@@ -194,7 +196,8 @@ class LinkModel:
         yield from (link[start:] for start in range(1, len(link)))
         yield from (link[[place]] for place in range(1, len(link) - 1))
         if len(link) > 1 and self.appearances.scale.held[link[0]]:
-            yield link[:1]
+            # Parameters that are wrong for every cycle must be freed in all, or their bias would no longer cancel.
+            yield from (link[:1], link)
 
     def _test(self, members: Ints, rest: Ints) -> Drift | None:
         directions = self._directions(members)
@@ -245,9 +248,12 @@ class LinkModel:
         self._variance = variance - follow.T @ (directions.T @ variance)
 
     def can_spare(self, drift: Drift) -> bool:
-        """Whether every cycle keeps enough common items after that split."""
-        least = np.minimum(self.appearances.widths(), NARROWEST_AFTER_SPLIT)
-        return bool((self.appearances.split(drift.members).widths() >= least).all())
+        """Whether every cycle keeps enough common items after that split, and both parts can be estimated."""
+        least, after = (
+            np.minimum(self.appearances.widths(), NARROWEST_AFTER_SPLIT),
+            self.appearances.split(drift.members),
+        )
+        return bool(after.can_be_fitted.all() and (after.widths() >= least).all())
 
 
 def _along(matrix: Floats, directions: Floats) -> Floats:

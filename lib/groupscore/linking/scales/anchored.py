@@ -51,8 +51,7 @@ def fixed_parameters(sample: Sample, calibrator: Calibrator) -> FixedParameters:
     constants = estimated(part, [fit], np.zeros(count, int), values[::-1], [rises[::-1]])
     deviations = np.full((1, 2), np.nan)
     if scale.held.sum() > 1 and sample.design:
-        answers = sample.counts[0, used].sum(axis=1)
-        once = Appearances(scale, np.zeros(count, int), np.arange(count), answers, np.zeros(1, int))
+        once = Appearances(scale, np.zeros(count, int), np.arange(count), sample.counts[0, used], np.zeros(1, int))
         sums = part.examinees.sum(partial(untied_sums, untied(once, fit), fit.nodes))
         shift, stretch = LinkModel(once, fit, sums).deviations([])[:, 0].T
         deviations = np.column_stack([stretch * scale.sds, shift + stretch * scale.means])

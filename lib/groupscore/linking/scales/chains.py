@@ -13,9 +13,6 @@ from groupscore.irt.items import Items
 from groupscore.linking.scales.constants import IDENTITY, Linker
 from groupscore.survey.variance import NUDGE
 
-FEW_ANCHORS = 5
-"""A link on fewer common items than this is named as weak."""
-
 
 @dataclass(frozen=True)
 class Chain:

@@ -17,10 +17,11 @@ from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.errors import InputError
 from groupscore.irt.calibration import ScaleFit
 from groupscore.irt.expectation import Examinees
+from groupscore.irt.identification import FIRM_LINK
 from groupscore.irt.items import Items
 from groupscore.irt.responses import Responses
 from groupscore.linking.scales.calibrator import Calibrator
-from groupscore.linking.scales.chains import FEW_ANCHORS, Anchors, Chain, ChainFit, fit_chain
+from groupscore.linking.scales.chains import Anchors, Chain, ChainFit, fit_chain
 from groupscore.linking.scales.constants import IDENTITY, Linker, transformed
 from groupscore.linking.scales.growth import VerticalScale, normal_moments
 from groupscore.linking.scales.influence import estimated, moment_rises
@@ -140,7 +141,7 @@ def _chain(used: Bools, base: int, scaling: Bools | None, names: list[str]) -> t
                 f"{names[grade]} and {names[to]} have no common items{' in the scaling test' * (scaling is not None)} "
                 "that can be calibrated in both, so the chain breaks there. Add some, or check the grades' order."
             )
-        if (count := common[grade].sum()) < FEW_ANCHORS:
+        if (count := common[grade].sum()) < FIRM_LINK:
             log.warning("The link of %s and %s is weak: it rests on %d item(s).", names[grade], names[to], count)
     return Chain(base, towards), common
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common import limits
-from groupscore.common.arrays import Floats, Ints
+from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.engine.protocol import Dataset
 from groupscore.files.names import folded
 from groupscore.irt.calibration import ScaleFit
@@ -42,13 +42,13 @@ class _Cycle:
     table: ItemTable
     outcomes: pa.Table
     scales: dict[str, Scale]
-    places: dict[str, Ints]
+    places: dict[str, Bools]
     cells: Cells
     groups: Ints
 
     @property
-    def answered(self) -> Ints:
-        return category_counts(self.outcomes)[1].sum(axis=1)
+    def counts(self) -> Ints:
+        return category_counts(self.outcomes)[1]
 
     @property
     def group_names(self) -> list[str]:
@@ -90,7 +90,7 @@ class CalibrateTogether:
             appearances_of(
                 self._era.cycles,
                 [cycle.scales[subscale] for cycle in cycles],
-                [cycle.answered[cycle.places[subscale]] for cycle in cycles],
+                [cycle.counts[cycle.places[subscale]] for cycle in cycles],
                 categories,
                 self._apart,
             )
@@ -116,11 +116,14 @@ class CalibrateTogether:
         if cells.variables:
             rows = ingested.lake.students([("students", ingested.record, cells.columns)], ingested.groups())
             groups = np.array(sorted(rows.sum(partial(alone.cells_present, cells))))
+        places = {folded(each): table.subscale_of_item == at for at, each in enumerate(table.subscales)}
+        # A held item that is split needs its priors too.
+        free, chance = replace(table, held=np.zeros_like(table.held)), alone.chance_of(outcomes, len(table.names))
+        priors, origin = alone.item_priors(self._settings.priors, free, chance), np.zeros(len(groups))
         scales = {
-            folded(scale.name): replace(scale, means=np.zeros(len(groups)), sds=np.ones(len(groups)))
-            for scale in self._alone[name].starting_scales(outcomes)
+            subscale: replace(scale, priors=priors.take(own), means=origin, sds=origin + 1)
+            for (subscale, own), scale in zip(places.items(), self._alone[name].starting_scales(outcomes), strict=True)
         }
-        places = {subscale: np.flatnonzero(table.subscale_of_item == index) for index, subscale in enumerate(scales)}
         return _Cycle(name, ingested, table, outcomes, scales, places, cells, groups)
 
     def _write(self, cycle: _Cycle, linked: dict[str, Linked], fingerprint: str) -> StageRecord:
@@ -132,7 +135,10 @@ class CalibrateTogether:
             held[places] = fit.scale.held
         tables = {
             "items": item_table(
-                replace(cycle.table, held=held), items := alone.all_items(fits, cycle.table), errors, cycle.answered
+                replace(cycle.table, held=held),
+                items := alone.all_items(fits, cycle.table),
+                errors,
+                cycle.counts.sum(axis=1),
             ),
             "groups": group_table(fits, errors, cycle.cells, cycle.groups),
             "drift": drift_table(own, index, self._era.cycles),
@@ -154,7 +160,7 @@ def _examinees(cycles: list[_Cycle], subscales: list[str], categories: int) -> D
     numbers, count = [np.zeros(len(cycle.table.names), int) for cycle in cycles], 0
     for subscale in subscales:
         for number, places in zip(numbers, (cycle.places[subscale] for cycle in cycles), strict=True):
-            number[places], count = count + np.arange(len(places)), count + len(places)
+            number[places], count = count + np.arange(places.sum()), count + places.sum()
     datasets, first_group = [], 0
     for cycle, number in zip(cycles, numbers, strict=True):
         ingested, unpack = cycle.ingested, Unpacker.for_calibration(cycle.outcomes, categories)

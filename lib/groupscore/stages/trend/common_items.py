@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,10 +38,25 @@ def check_common_items(tables: dict[str, ItemTable], apart: Collection[str]) -> 
                 )
 
 
+def given_apart(tables: Iterable[ItemTable], apart: Collection[str]) -> dict[str, bool]:
+    """Whether the tables, whose items are all held, give each common item different parameters."""
+    given = defaultdict(list)
+    for table in tables:
+        items = table.parameters(np.array([table.stated_max_score(index) or 1 for index in range(len(table.names))]))
+        for name, model, place, top, values in zip(
+            table.names, table.models, table.subscale_of_item, items.max_score, items.values.round(8), strict=True
+        ):
+            given[folded(name)].append((model, folded(table.subscales[place]), *values[: top + 1], values[-1]))
+    return {name: len(set(each)) > 1 for name, each in given.items() if each[1:] and name not in apart}
+
+
 def appearances_of(
-    cycles: Sequence[str], scales: Sequence[Scale], students: Sequence[Floats], categories: int, apart: Collection[str]
+    cycles: Sequence[str], scales: Sequence[Scale], counts: Sequence[Floats], categories: int, apart: Collection[str]
 ) -> Appearances:
-    """From one subscale's starting values and students by item, in each cycle. An item held in one is held in all."""
+    """From one subscale's starting values and counts (item, category) in each cycle.
+
+    An item held in one is held in all.
+    """
     parts = [vars(_widened(scale.items, categories)) for scale in scales]
     items = Items(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     cycle = np.repeat(np.arange(len(scales)), [len(scale.items) for scale in scales])
@@ -51,7 +67,10 @@ def appearances_of(
     for members in (np.flatnonzero(version == first) for first in firsts.values()):
         given, place = members[held[members]], f"in the cycles {listing(cycles[each] for each in cycle[members])}"
         if np.ptp(items.max_score[members]):
-            raise InputError(f"The item {items.names[members[0]]} has different top scores {place}. {_REMEDY}")
+            raise InputError(
+                f"The item {items.names[members[0]]} has different top scores {place}. If nobody in one of them earned "
+                f"it, state its max_score. {_REMEDY}"
+            )
         if not np.allclose(values[given], values[given[:1]]):
             raise InputError(f"The item {items.names[members[0]]} is held at different parameters {place}. {_REMEDY}")
         if given.size:
@@ -64,7 +83,8 @@ def appearances_of(
     scale = Scale(
         scales[0].name, items.with_values(values), held, priors, np.zeros(len(of_group)), np.ones(len(of_group))
     )
-    return Appearances(scale, cycle, version, np.concatenate(students), of_group)
+    padded = [np.pad(each, ((0, 0), (0, categories - each.shape[1]))) for each in counts]
+    return Appearances(scale, cycle, version, np.concatenate(padded), of_group)
 
 
 def _widened(items: Items, categories: int) -> Items:

@@ -29,7 +29,7 @@ _SCHEMA = pa.schema(
 _KEPT = {
     None: "",
     True: "kept: it does not stand out from the other common items",
-    False: "kept: too few common items are left to split it",
+    False: "kept: a split would leave too few common items, or a score that nobody earned",
 }
 
 
@@ -66,7 +66,7 @@ def published_drift(lake: Lake) -> Result:
     if not tables:
         raise InputError(
             "No published run has calibrated cycles together, so no item was tested. That needs two cycles with "
-            "`items`, and parameters to estimate or trend.published."
+            "`items`, and parameters to estimate, or given ones and scales that they share, or trend.published."
         )
     cycles = [cycle for cycle, table in tables.items() for _ in range(len(table))]
     return Result({"cycle": cycles} | pa.concat_tables(tables.values()).to_pydict())
@@ -82,4 +82,4 @@ def report_drift(scales: Sequence[Linked], names: Sequence[str]) -> None:
     if kept := [
         name for each in scales for name in named(each, [test for test, spare in each.kept.items() if not spare])
     ]:
-        log.warning("These items drift, but too few common items are left to split them: %s.", listing(kept))
+        log.warning("These items drift, but cannot be split: %s. `groupscore drift` says why.", listing(kept))

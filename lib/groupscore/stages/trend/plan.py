@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import logging
+
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.files.names import folded
 from groupscore.stages.condition.stage import Condition
 from groupscore.stages.trend.calibrate import CalibrateTogether
+from groupscore.stages.trend.common_items import given_apart
 from groupscore.stages.trend.ledger import about
 from groupscore.stages.trend.scaling import ConditionToTargets, Targets
 from groupscore.study.cycles import Cycles, Era
 from groupscore.study.item_table import ItemTable
+from groupscore.study.scale_table import ScaleTable
 from groupscore.study.sections.measurement import Match
+
+log = logging.getLogger(__name__)
 
 
 class Plan:
@@ -54,7 +60,7 @@ class Plan:
         return bool(era.bridged_to or self.cycles.trend.published or matched)
 
     def _is_on_its_scale(self, era: Era) -> bool:
-        """Cycles whose parameters are all given stay on the scales that they come with."""
+        """Cycles whose parameters are all given stay on the scales that they come with, unless that is one bank's."""
         if self._has_target(era) or not all(self.items[name].held.all() for name in era.cycles):
             return False
         bare = [name for name in era.cycles if self.cycles.settings[name].scales is None]
@@ -62,7 +68,22 @@ class Plan:
             raise InputError(
                 f"The cycle {listing(bare)} has no `scales`, so it would not be on the others' scale. Add them."
             )
-        return True
+        return not self._share_a_bank(era)
+
+    def _share_a_bank(self, era: Era) -> bool:
+        constants = []
+        for name in era.cycles:
+            with about(name):
+                scales = ScaleTable.read(self.cycles.settings[name], self.items[name])
+            weights = 0 * scales.scale if scales.composite_weight is None else scales.composite_weight
+            constants.append(
+                set(zip(map(folded, scales.subscales), scales.location, scales.scale, weights, strict=True))
+            )
+        apart = given_apart((self.items[name] for name in era.cycles), set(map(folded, self.cycles.trend.drift.split)))
+        shared = bool(apart) and not any(apart.values()) and all(each == constants[0] for each in constants)
+        if apart and not shared:
+            log.info("The cycles come with their own parameters or scales, so no drift or link error is estimated.")
+        return shared
 
     def _check_origin(self, era: Era) -> None:
         settings, base = self.cycles.settings, self.items[era.base]

@@ -11,9 +11,9 @@ from groupscore.common.arrays import Bools, Floats
 from groupscore.common.errors import InputError, listing
 from groupscore.common.result import Result
 from groupscore.files.values import code_text
+from groupscore.irt.identification import FIRM_LINK
 from groupscore.irt.items import Items
 from groupscore.linking.scales.anchored import common_persons, fixed_parameters
-from groupscore.linking.scales.chains import FEW_ANCHORS
 from groupscore.stages.analysis.published import Published
 from groupscore.stages.linking.scales.item_rows import item_rows
 from groupscore.stages.linking.scales.requests import BankLink, ScoreLink
@@ -43,7 +43,7 @@ def link_to_bank(published: Published, data: Any, metric: float | None, request:
             rows += [row | {"estimated": not held} for row, held in zip(placed, scale.held, strict=True)]
             continue
         anchors = int(scale.held.sum())
-        flag = f"only {anchors} item(s) of the bank" * (anchors < FEW_ANCHORS)
+        flag = f"only {anchors} item(s) of the bank" * (anchors < FIRM_LINK)
         for term, row, variance in zip("AB", _rows(published, found.summary), found.link_variance, strict=True):
             tail = {"link_se": np.sqrt(variance), "n": int(found.fit.group_sizes[0]), "flag": flag or unmeasured(row)}
             rows.append(head | {"term": term} | row | tail)

@@ -56,8 +56,6 @@ def link_scores(own: Published, theirs: Published | None, applied: Published | N
         covariates = tuple(covariate_like(each, applied) for each in vector.covariates)
         at_home = Vector(applied.outcome(request.source), covariates)
     if theirs:
-        if applied and applied.settings.lake == theirs.settings.lake:
-            raise InputError("The link cannot be applied to the study that gives the target score. Name another.")
         target = theirs.outcome(request.target)
         studies.append(Tabulated.of(theirs, Vector(target), [request.target_where], None, request.pool))
         parts = _part(first, FIRST, request.source), _part(studies[-1], FIRST, request.target)

@@ -13,8 +13,9 @@ from groupscore.common import limits
 from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing
 from groupscore.common.result import Result
+from groupscore.irt.identification import FIRM_LINK
 from groupscore.irt.items import Items
-from groupscore.linking.scales.chains import FEW_ANCHORS, Anchors, Chain, ChainFit, fit_chain
+from groupscore.linking.scales.chains import Anchors, Chain, ChainFit, fit_chain
 from groupscore.linking.scales.constants import IDENTITY, transformed
 from groupscore.stages.linking.scales.forms import Forms
 from groupscore.stages.linking.scales.item_rows import item_rows
@@ -121,7 +122,7 @@ class _Linked:
     def _doubts(self, form: int) -> list[str]:
         anchors = self.anchors[form]
         pair = f"{self.forms.names[form]} and {self.forms.names[self.fit.chain.towards[form]]}"
-        if len(anchors.unit) < FEW_ANCHORS:
+        if len(anchors.unit) < FIRM_LINK:
             return [f"{pair} share only {len(anchors.unit)} item(s)"]
         with np.errstate(invalid="ignore", divide="ignore"):
             correlation = np.corrcoef(anchors.source.difficulty, anchors.target.difficulty)[0, 1]
