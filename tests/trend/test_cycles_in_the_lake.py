@@ -149,6 +149,20 @@ def test_items_that_do_not_match_are_named(two, capsys):
     assert code == 2 and "is 2PL in number in cycle 2015, but Rasch in number in cycle 2018" in error
 
 
+def test_a_score_of_a_common_item_need_be_earned_in_one_cycle_only(two):
+    edit(two.folder / "2018/students.parquet", lambda rows: rows.assign(item007=0 * rows.item007))
+    study = two.study()
+    study.calibrate()
+    assert study.drift().set_index("item").loc["item007", "flag"].startswith("kept: a split would leave")
+    message = "Cycle 201.: the responses, column 'item007': everybody got this item wrong"
+    for overrides in ({"trend.drift.split": "item007"}, {"cycles": {2018: "2018/study.yaml"}}):
+        with pytest.raises(InputError, match=message):
+            two.study(overrides).calibrate()
+    edit(two.folder / "2015/students.parquet", lambda rows: rows.assign(item007=0 * rows.item007))
+    with pytest.raises(InputError, match=message):
+        two.study().calibrate()
+
+
 def test_a_weak_link_is_flagged_and_a_broken_one_refused(two, caplog):
     common = [f"item{number:03d}" for number in range(5, 13)]
     study = two.study({"trend.drift.split": common[3:]})

@@ -1,10 +1,13 @@
 """The `outcomes` table, and the checks that the responses can bear a calibration."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 
 from groupscore.common.arrays import Ints
 from groupscore.common.errors import InputError
+from groupscore.files.names import folded
 from groupscore.study.item_table import ItemTable
 from groupscore.study.scoring import ANSWERED, Rule
 
@@ -47,13 +50,16 @@ def category_counts(outcomes: pa.Table) -> tuple[Ints, Ints]:
     return max_score, counts
 
 
-def refuse_inestimable(items: ItemTable, outcomes: pa.Table, file: str) -> None:
-    """Every item must have been answered, and every score of an item to be estimated must have been earned."""
+def refuse_inestimable(items: ItemTable, outcomes: pa.Table, file: str, common: Collection[str] = ()) -> None:
+    """Every item must have been answered, and every score of an item to be estimated must have been earned.
+
+    Other cycles may supply the scores of the items whose folded names are `common`.
+    """
     max_score, counts = category_counts(outcomes)
     answered = np.bincount(outcomes["index"].to_numpy(), outcomes["students"].to_numpy())
     for index, record in enumerate(items.records):
         earned = counts[index, : max_score[index] + 1] > 0
-        if answered[index] and (items.held[index] or earned.all()):
+        if answered[index] and (items.held[index] or earned.all() or folded(items.names[index]) in common):
             continue
         if not earned.any():
             problem, remedy = "nobody answered this item", "Remove it from"

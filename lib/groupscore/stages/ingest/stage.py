@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
@@ -56,8 +57,8 @@ class Ingest:
         self._settings, self._items, self.delivery = settings, items, Delivery(settings, items, lake)
         self.fingerprint = self.delivery.fingerprint
 
-    def check(self) -> Checked:
-        """Read and weight everything, and raise on the first thing that is wrong."""
+    def check(self, common: Collection[str] = ()) -> Checked:
+        """Read and weight everything, and raise on the first thing that is wrong. Other cycles share `common` items."""
         settings, delivery, small = self._settings, self.delivery, {}
         rows, found, files = delivery.read()
         variables, read = self._variables(found), _students(found)
@@ -89,7 +90,8 @@ class Ingest:
         if self._items and delivery.scorer:
             counts = found.get("codes", np.zeros((len(delivery.scorer.names), delivery.scorer.width), int))
             small["outcomes"] = outcome_table(self._items, delivery.scorer.rules, counts)
-            refuse_inestimable(self._items, small["outcomes"], (delivery.long_sources or delivery.sources)[0].name)
+            file = (delivery.long_sources or delivery.sources)[0].name
+            refuse_inestimable(self._items, small["outcomes"], file, common)
         delivery.refuse_changed_files()
         removed = read - _students(found) - _students(of_excluded)
         left_out = {"no final weight": removed, "excluded status": _students(of_excluded)}

@@ -24,13 +24,16 @@ from groupscore.linking.concurrent import Linked, calibrate_together, renumbered
 from groupscore.linking.drift import Criteria
 from groupscore.stages import calibrate as alone
 from groupscore.stages.cells import Cells
-from groupscore.stages.ingest.item_counts import category_counts
+from groupscore.stages.ingest.item_counts import category_counts, refuse_inestimable
 from groupscore.stages.item_results import group_table, item_table
 from groupscore.stages.scored import Unpacker
 from groupscore.stages.trend.common_items import appearances_of, check_common_items
 from groupscore.stages.trend.drift_table import drift_table, report_drift
+from groupscore.stages.trend.ledger import about
 from groupscore.study.cycles import Cycles, Era
 from groupscore.study.item_table import ItemTable
+
+RESPONSES = "the responses"
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,12 @@ class CalibrateTogether:
             )
             for subscale in subscales
         ]
+        for index, cycle in enumerate(cycles):
+            fitted = (each.scale.items.names[each.can_be_fitted & (each.cycle == index)] for each in scales)
+            with about(cycle.name):
+                refuse_inestimable(
+                    cycle.table, cycle.outcomes, RESPONSES, {folded(name) for own in fitted for name in own}
+                )
         linked = calibrate_together(
             _examinees(cycles, subscales, categories).keep(),
             scales,

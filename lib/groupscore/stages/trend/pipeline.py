@@ -15,12 +15,14 @@ from groupscore.stages.analysis.published import Published
 from groupscore.stages.calibrate import Calibrate
 from groupscore.stages.condition.predictors import Predictors
 from groupscore.stages.condition.stage import Condition
+from groupscore.stages.ingest.item_counts import refuse_inestimable
 from groupscore.stages.ingest.stage import Ingest
 from groupscore.stages.operations.gates import check_gates
 from groupscore.stages.operations.publishing import publish
 from groupscore.stages.pipeline import STAGES
 from groupscore.stages.quality.items.stage import Quality
 from groupscore.stages.tables import Tables
+from groupscore.stages.trend.calibrate import RESPONSES
 from groupscore.stages.trend.ledger import Ledger, about
 from groupscore.stages.trend.link_variance import TREND, linking_input
 from groupscore.stages.trend.links import link_details
@@ -75,7 +77,7 @@ class _Run:
                 if ledger.is_due("ingest", delivery.fingerprint):
                     if ledger.finished:
                         lake.claim()
-                    checked[name] = delivery.check()
+                    checked[name] = delivery.check(self._plan.common_items(name))
                 known = checked.get(name) or Ingested(lake, ledger.finished[delivery.fingerprint])
                 self._check(name, known.variables, known.students)
 
@@ -94,6 +96,11 @@ class _Run:
             self._ledger.together("calibrate", fingerprints, partial(together.run, ingests))
         else:
             stage, ingested = Calibrate(self._settings[era.base], self._plan.items[era.base]), ingests[era.base]
+            with about(era.base):
+                # The cycles that excused an unearned score when it was ingested may have left the study since.
+                refuse_inestimable(
+                    self._plan.items[era.base], ingested.lake.small("outcomes", ingested.record), RESPONSES
+                )
             self._ledger.one(
                 "calibrate", era.base, stage.fingerprint(ingested.record.fingerprint), partial(stage.run, ingested)
             )

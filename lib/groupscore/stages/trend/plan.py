@@ -48,6 +48,12 @@ class Plan:
             if folded(name) not in map(folded, known):
                 raise InputError(f"trend.drift.split: no cycle has the item '{name}'. {suggestion(name, known)}")
 
+    def common_items(self, cycle: str) -> set[str]:
+        """The folded names of the items that the cycles calibrated with this one have."""
+        others = [name for era in self.eras if cycle in era.cycles for name in era.cycles if name != cycle]
+        names = {folded(item) for name in others for item in self.items[name].names}
+        return names - set(map(folded, self.cycles.trend.drift.split))
+
     def base_stage(self, era: Era, across_bridge: Targets) -> Condition:
         settings, items = self.cycles.settings[era.base], self.items[era.base]
         if era.bridged_to:
