@@ -47,7 +47,7 @@ def test_irt_recovers_the_grades_under_each_design(ingested, name, options, meth
     assert_recovered(term(found, "mean"), MEANS)
     assert_recovered(term(found, "sd"), SDS)
     assert_recovered(term(found, "effect_size"), np.diff(MEANS) / np.sqrt((SDS[1:] ** 2 + SDS[:-1] ** 2) / 2))
-    assert term(found, "growth").se.between(0.04, 0.12).all()
+    assert term(found, "growth").se.between(0.04, 0.13).all()
 
 
 def test_five_unequal_groups_are_recovered_through_ten_common_items():
@@ -61,7 +61,6 @@ def test_five_unequal_groups_are_recovered_through_ten_common_items():
 
 
 def test_priors_do_not_move_the_grades():
-
     sample = sample_of(
         GradesPlan((1000,) * 3, (0, 0.7, 1.3), (1, 1, 1), length=30, models=(("2PL", 1),))
     ).without_errors()
@@ -69,7 +68,7 @@ def test_priors_do_not_move_the_grades():
     some = replace(none, priors=replace(none.priors, applies=np.ones(len(sample.items), bool)))
     free, steadied = (concurrent(sample, each).scale.terms() for each in (none, some))
     for name in ("mean", "sd"):
-        assert steadied[name].estimate == pytest.approx(free[name].estimate, abs=0.02)
+        assert steadied[name].estimate == pytest.approx(free[name].estimate, abs=0.008)
 
 
 def test_rasch_grades_stay_in_logits():

@@ -52,7 +52,7 @@ class ItemPriors:
             shift = (items.difficulty[self.applies] - mean).sum() / (self.applies.sum() + _SD_OF_CENTRE**-2)
             priors = replace(priors, difficulty=(mean + shift, sd * width))
         if self.log_slope:
-            pull = np.bincount(home, self.evaluate(items)[1][:, 0] * items.slope)
+            pull = np.bincount(home, replace(self, difficulty=None).evaluate(items)[1][:, 0] * items.slope)
             counts = np.bincount(home, self.applies & items.estimable[:, 0])
             shifts = -pull * self.log_slope[1] ** 2 / (counts + _SD_OF_CENTRE**-2)
             priors = replace(priors, metric=self.metric * np.exp(shifts[home]), home=home)
