@@ -59,6 +59,11 @@ class Calibrator:
         moved = rough.standardised(-level @ answers / np.maximum(answers.sum(axis=0), 1), 1.0)
         items = items.with_values(np.where(self.held[:, None], items.values, moved.values))
         priors = replace(self.priors, applies=self.priors.applies & ~self.held, follow_items=True)
+        if self.held.any():
+            # A bank may be on a reporting scale, far from where the priors were stated.
+            mean, sd = items.take(self.held).metric
+            difficulty = priors.difficulty and (mean + sd * priors.difficulty[0], priors.difficulty[1])
+            priors = replace(priors, metric=priors.metric / sd, difficulty=difficulty)
         return Scale(name, items, self.held, priors, level, np.ones(len(level)))
 
     def fit(self, sample: Sample, starts: list[Scale], scale_of_item: Ints, names: list[str]) -> list[ScaleFit]:
