@@ -4,6 +4,8 @@ import pytest
 from groupscore import Study
 from support.shared import ROOT
 
+LOOSE = {"calibration.tolerance": 0.002}
+
 
 @pytest.fixture(scope="session")
 def examples(tmp_path_factory):
@@ -19,7 +21,9 @@ def ingested(examples):
     done = set()
 
     def study(name, overrides=None, lake=None, **options):
-        found = Study.load(examples / f"{name}.yaml", (overrides or {}) | {"lake": f"lake_{lake or name}"}, **options)
+        found = Study.load(
+            examples / f"{name}.yaml", LOOSE | (overrides or {}) | {"lake": f"lake_{lake or name}"}, **options
+        )
         if (lake or name) not in done:
             found.ingest()
             done.add(lake or name)

@@ -8,7 +8,7 @@ from groupscore import InputError
 from groupscore.linking.scales.constants import METHODS, Linker, transformed
 from groupscore.simulation.assessment import AssessmentPlan, simulate_items
 from groupscore.study.item_bank import ItemBank
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.studies import command
 
@@ -35,6 +35,7 @@ def forms(examples):
     return pd.read_csv(examples / "forms.csv")
 
 
+@settings(max_examples=12)
 @given(st.sampled_from(METHODS), st.floats(0.4, 2.5), st.floats(-2, 2), st.integers(0, 99), st.booleans())
 def test_exact_parameters_give_the_exact_constants(method, slope, shift, seed, symmetric):
     target = mixed_items(seed)

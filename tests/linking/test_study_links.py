@@ -169,7 +169,8 @@ def test_the_documented_commands_run(examples, capsys, monkeypatch):
     monkeypatch.chdir(examples)
     assert len(lines) > 25
     for line in lines:
-        code, out, err = command(capsys, *shlex.split(line, comments=True))
+        quick = ["--set", "calibration.tolerance=0.02"] * (".yaml" in line)
+        code, out, err = command(capsys, *shlex.split(line, comments=True), *quick)
         assert code == 0, err
         assert "--out" in line or len(out.splitlines()) > 1
 

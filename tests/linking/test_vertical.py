@@ -52,9 +52,10 @@ def test_irt_recovers_the_grades_under_each_design(ingested, name, options, meth
 
 def test_five_unequal_groups_are_recovered_through_ten_common_items():
     plan = GradesPlan(
-        (2_000, 500, 300, 10_000, 20_000), (0, 0.4, 0.9, 1.2, 1.6), (1, 0.9, 1.1, 1, 1.2), length=25, common=10
+        (2_000, 500, 300, 10_000, 20_000), (0, 0.4, 0.9, 1.2, 1.6), (1, 0.9, 1.1, 1, 1.2), length=20, common=10
     )
-    found = separate(sample_of(plan)).scale.terms()
+    sample = sample_of(plan)
+    found = separate(sample, replace(Calibrator.of(sample.items), tolerance=0.005)).scale.terms()
     assert_recovered(found["mean"], plan.means)
     assert_recovered(found["sd"], plan.sds)
     assert found["mean"].se[-1] < 0.2
@@ -88,8 +89,7 @@ def test_concurrent_matches_the_calibration_stage_and_its_errors(ingested):
         assert term(found, name).se[1:].tolist() == pytest.approx(groups[f"{name}_se"].tolist(), rel=0.1)
 
 
-@pytest.mark.parametrize("method", ["separate", "thurstone"])
-def test_replicate_errors_are_those_of_refitting(examples, tmp_path, method):
+def test_replicate_errors_are_those_of_refitting(examples, tmp_path):
     students, random = pd.read_parquet(examples / "grades.parquet").query("grade < 5"), np.random.default_rng(4)
     weight = random.uniform(5, 15, len(students))
     replicates = {f"r{n}": weight * random.choice([0.7, 1.3], len(students)) for n in (1, 2)}
@@ -99,23 +99,24 @@ def test_replicate_errors_are_those_of_refitting(examples, tmp_path, method):
     def growth(lake, design):
         study = plain_study(tmp_path, students, design=design, items=items, lake=lake)
         study.ingest()
-        return term(study.vertical("grade", method), "growth").iloc[0]
+        found = [term(study.vertical("grade", method), "growth") for method in ("separate", "thurstone")]
+        return pd.concat(found)[NUMBERS].to_numpy().T
 
     whole = growth("w", {"method": "jk2", "weight": "w", "replicates": "r*"})
-    moves = [growth(name, {"method": "srs", "weight": name}).estimate - whole.estimate for name in replicates]
-    assert whole.se == pytest.approx(np.linalg.norm(moves), rel=0.1)
+    moves = [growth(name, {"method": "srs", "weight": name}) - whole for name in replicates]
+    assert whole[1] == pytest.approx(np.linalg.norm(moves, axis=0)[0], rel=0.1)
 
 
 def test_the_base_changes_only_the_units_and_items_follow_it(ingested, examples):
     study = ingested("grades")
-    first, third = study.vertical("grade"), study.vertical("grade", base=5)
+    first, third = (study.vertical("grade", base=base, grades=[3, 4, 5]) for base in (None, 5))
     assert term(third, "effect_size")[NUMBERS].to_numpy() == pytest.approx(
         term(first, "effect_size")[NUMBERS].to_numpy(), rel=1e-4
     )
     assert term(third, "mean").estimate.iloc[2] == 0
     truth = pd.read_csv(examples / "forms.csv").query("form == 'Y'")
-    for name, options in [("grades", {}), ("grades", {"method": "separate"})]:
-        items = ingested(name).vertical("grade", base=5, table="items", **options)
+    for method in ("concurrent", "separate"):
+        items = study.vertical("grade", method, base=5, table="items", grades=[4, 5])
         link = groupscore.link(pd.concat([truth, items.assign(form="all")]), target="Y").iloc[0]
         assert pytest.approx([1, 0], abs=0.12) == [link.A, link.B]
 

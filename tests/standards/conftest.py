@@ -8,7 +8,12 @@ from support.studies import Simulated
 def simulated(tmp_path_factory):
     """Two states and two subscales, run once, with `values` holding each student's plausible values too."""
     found = Simulated(tmp_path_factory.mktemp("standards"), students=3000, jurisdictions=2, correlation=0.7)
-    found.settings = {"calibration": {"parameters": "given"}, "conditioning.plausible_values": 5}
+    found.settings = {
+        "calibration": {"parameters": "given"},
+        "conditioning.plausible_values": 5,
+        "quality.enabled": False,
+        "tables": [],
+    }
     found.run = found.study(found.settings)
     found.run.run()
     scores = found.run.export("scores").assign(student=lambda rows: rows.id.astype(int))

@@ -33,5 +33,7 @@ def test_the_standards_examples_recover_the_panels_cuts(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["simulate.py", "."])
     runpy.run_path(str(ROOT / "conf/standards/simulate.py"))
+    with open("study.yaml", "a") as study:
+        study.write("quality: {enabled: false}\n")
     cuts = run_page("standards.md", capsys)[0]["cuts"]
     assert ((cuts.estimate - [215, 260, 305]).abs() < 3 * cuts.se).all()

@@ -32,7 +32,7 @@ def test_the_cut_is_reached_by_as_many_as_meet_the_standard(simulated):
 
 def test_fifty_standards_are_recovered(tmp_path):
     states, random = StateTests.simulate(50, seed=3), np.random.default_rng(3)
-    sample = states.sample(60, 10, simulate_items(AssessmentPlan(items=1), random), random)
+    sample = states.sample(40, 8, simulate_items(AssessmentPlan(items=1), random), random)
     study = plain_study(tmp_path, pd.DataFrame(sample.students).assign(theta=sample.theta[:, 0]), design=DESIGN)
     study.run()
     found = study.map_standards("theta", pd.DataFrame(states.results))

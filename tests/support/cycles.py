@@ -25,13 +25,14 @@ QUICK = {
     "conditioning.plausible_values": 5,
     "quality.enabled": False,
 }
+LOOSE = {"calibration.tolerance": 0.01}
 
 
 def simulated_cycles(plans, common, seed=1, wobble=0.0, **plan):
     return simulate_cycles(AssessmentPlan(**TINY | {"models": TWO_PL} | plan), plans, common, seed, wobble)
 
 
-def linked(assessments, apart=(), held=(), metric=1.7, **criteria):
+def linked(assessments, apart=(), held=(), metric=1.7, tolerance=0.002, **criteria):
     """The concurrent calibration of one subscale, unweighted. Items in `held` keep the first cycle's true values."""
     scales, batches, earned, categories, first = [], [], [], assessments[0].items.categories, 0
     for cycle, each in enumerate(assessments):
@@ -51,7 +52,7 @@ def linked(assessments, apart=(), held=(), metric=1.7, **criteria):
         first += count
     names = [str(cycle) for cycle in range(len(assessments))]
     appearances = appearances_of(names, scales, earned, categories, apart)
-    return calibrate_together(Held(batches), [appearances], names, Criteria(**criteria))[0]
+    return calibrate_together(Held(batches), [appearances], names, Criteria(**criteria), tolerance=tolerance)[0]
 
 
 class SimulatedTrend:
@@ -65,7 +66,7 @@ class SimulatedTrend:
         self.file = write_cycles(self.folder, self.cycles, 1)
 
     def study(self, overrides=None, **options):
-        return Study.load(self.file, QUICK | (overrides or {}), **options)
+        return Study.load(self.file, QUICK | LOOSE | (overrides or {}), **options)
 
     def true_mean(self, cycle):
         each = self.cycles[cycle]

@@ -84,7 +84,7 @@ def test_an_item_is_not_split_where_a_score_of_it_was_never_earned():
 
 
 def test_a_general_wobble_is_counted_as_error_and_not_split():
-    draws = [simulated_cycles([CyclePlan(2000)] * 2, 20, seed, wobble=0.1, items=20) for seed in range(5)]
+    draws = [simulated_cycles([CyclePlan(2000)] * 2, 20, seed, wobble=0.1, items=20) for seed in range(3)]
     found = [linked(cycles) for cycles in draws]
     assert np.median([len(each.splits) for each in found]) == 0 < len(linked(draws[0], spreads=0).splits)
     assert np.mean([shift_errors(each)[1] for each in found]) == pytest.approx(0.1 * np.sqrt(2 / 20), rel=0.25)

@@ -104,10 +104,10 @@ def test_erasure_reaches_every_cycle_and_spares_a_namesake(two):
         study.erase(7)
     assert study.erase(8, where={"cycle": [2015, 2018]})["students"].item() == 2
     assert study.erase(350)["students"].item() == 1
-    for _ in range(2):
+    for refresh in (lambda: None, study.run):
+        refresh()
         assert set(range(1, 401)) - ids(study, 2015) == {7, 8, 350}
         assert set(range(1, 301)) - ids(study, 2018) == {8}
-        study.run()
 
 
 def test_a_student_erased_before_the_study_became_a_cycle_stays_out(two):

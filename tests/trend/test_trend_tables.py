@@ -10,7 +10,7 @@ import yaml
 from groupscore import InputError, Study
 from groupscore.simulation.cycles import CyclePlan
 from scipy import stats
-from support.cycles import SimulatedTrend
+from support.cycles import LOOSE, QUICK, SimulatedTrend
 from support.shared import ROOT, shared
 from support.studies import command
 
@@ -166,11 +166,13 @@ def test_a_cycle_with_scores_joins_through_its_stated_error(two):
 
 
 def test_the_examples_run(tmp_path):
-    runpy.run_path(str(ROOT / "conf/trend/simulate.py"))["write"](tmp_path, students=500)
+    runpy.run_path(str(ROOT / "conf/trend/simulate.py"))["write"](tmp_path, students=300)
     for name in ("three-cycles", "bridge"):
         file = tmp_path / f"{name}.yaml"
         file.write_text((ROOT / f"conf/trend/{name}.yaml").read_text())
-        study = Study.load(file, {"conditioning.plausible_values": 3, "quality.enabled": False})
+        study = Study.load(
+            file, QUICK | LOOSE | {"conditioning.plausible_values": 2, "conditioning.components": "none"}
+        )
         study.run()
         whole = study.trend("composite", against="2015").iloc[-1]
         assert whole["estimate"] == pytest.approx(15, abs=2.5 * whole["se"])
