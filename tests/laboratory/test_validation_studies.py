@@ -41,7 +41,7 @@ def test_violations_bend_a_vertical_scale(tmp_path):
     found = short("topczewski", tmp_path, {"replications": 4})
     bias = found.set_index(["method", "statistic", "condition"]).bias.sort_index()
     sd, growth = (bias["concurrent", term] - bias["concurrent", term, "no violation"] for term in ("sd", "growth"))
-    assert abs(bias["concurrent", "growth", "no violation"]) < 0.05 and growth["correlation 0.5"] < -0.02
+    assert abs(bias["concurrent", "growth", "no violation"]) < 0.05 and growth["high dependence"] < -0.02
     assert abs(sd["rising reliability"]) < 0.07
     of_scores = bias["eap", "sd"] - bias["concurrent", "sd"]
     assert of_scores["falling reliability"] < 0 and of_scores["rising reliability"] > 0.02
