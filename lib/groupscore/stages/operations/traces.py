@@ -63,12 +63,26 @@ def _estimate(row: Row, traces: Traces, record: StageRecord) -> Row | None:
     return None if any(code in traces.get(name.casefold(), ()) for name, code in named) else row
 
 
+def _item_dif(row: Row, traces: Traces, record: StageRecord) -> Row | None:
+    gone = set(map(str, traces.get(row["variable"].casefold(), ())))
+    return None if gone & {row["focal"], row["reference"]} else row
+
+
+def _item_fit(row: Row, traces: Traces, record: StageRecord) -> Row | None:
+    """A group is named as in 'state=3, sex=1'."""
+    group = f", {row['group']}, ".casefold()
+    named = (f", {name}={value}, ".casefold() for name, values in traces.items() for value in values)
+    return None if row["group"] != "all" and any(each in group for each in named) else row
+
+
 _CLEANERS: dict[str, Callable[[Row, Traces, StageRecord], Row | None]] = {
     "variables": _variable,
     "population_variables": _variable,
     "groups": _group,
     "population_models": _model,
     "estimates": _estimate,
+    "item_dif": _item_dif,
+    "item_fit": _item_fit,
     # These only spare a refresh some reading, so they go whole.
     "file_profiles": lambda *_: None,
 }
