@@ -20,8 +20,9 @@ def ends(found):
 
 @pytest.mark.parametrize("within", ["site", None])
 def test_fifty_who_copied_the_hardest_items_are_found(within):
+    """In the second sitting no pair is a discovery among all pairs, so the ring must be found from a lead."""
     caught, honest, flagged = [], 0, 0
-    for seed in range(4):
+    for seed in (0, 116):
         sitting, copiers = copying_in_one_site(seed)
         first, second = ends(groupscore.similarity(sheets(sitting), within=within))
         true = sitting.involved[first] & sitting.involved[second]

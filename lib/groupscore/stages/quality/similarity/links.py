@@ -13,6 +13,7 @@ from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.batches import Keyed, Sums
 from groupscore.common.errors import InputError
 from groupscore.common.keyed_random import Keys, mix, scoped
+from groupscore.engine.protocol import Dataset
 from groupscore.quality.similarity.groups import linked_groups, matching_shared, shared_answers
 from groupscore.quality.similarity.nominal import NominalModel
 from groupscore.quality.similarity.search import adjusted_among, search
@@ -23,6 +24,7 @@ MOST_PAIRS, MOST_KEPT = 20_000_000_000, 1_000_000
 GROUPS_IN_A_ROOM, GROUPS_IN_ALL = 10, 1_000
 EXAMINEES_IN_A_BLOCK = 5_000
 _ROUNDS = 2
+_MOST_LEADS, _FEWEST_FOLLOWERS = 5, 3
 _COLUMNS = ("first", "second", "statistic", "p", "adjusted")
 
 
@@ -64,6 +66,7 @@ class Links:
 
 
 def similar_pairs(cohort: Cohort, indexer: Indexer, rate: float) -> Links:
+    """The most extreme pairs, among which are all the discoveries."""
     batches = cohort.batches.map(partial(_by_form, bool(indexer.peers)))
     rooms: Keyed = batches.sum(_room_sizes)["sizes"]
     pairs = int((rooms.values * (rooms.values - 1) / 2).sum())
@@ -77,7 +80,7 @@ def similar_pairs(cohort: Cohort, indexer: Indexer, rate: float) -> Links:
     for links in tasks.expand(partial(_searched, indexer, rate * min(MOST_KEPT / pairs, 1))).stream():
         found.append(links)
         _require_few(kept := kept + len(links))
-    return Links.joined(found).discoveries(rate)
+    return Links.joined(found)
 
 
 def _require_few(kept: int) -> None:
@@ -154,6 +157,23 @@ class _Group:
     shared: Ints
 
 
+def followed_leads(cohort: Cohort, model: NominalModel, extreme: Links, rate: float) -> Links:
+    """Links from those who gave the answers of a pair that fell short of a flag, as all of a ring's pairs can.
+
+    A lead is a pair that chance would give less than once in the whole search. It counts only with several followers.
+    """
+    flagged = extreme.discoveries(rate).keys
+    is_new = ~np.isin(extreme.first, flagged) & ~np.isin(extreme.second, flagged)
+    leads = extreme.take(is_new & (extreme.p * extreme.tested < 1))
+    leads = leads.take(np.lexsort([leads.second, leads.first, leads.p])[:_MOST_LEADS])
+    if not len(leads):
+        return Links.joined([])
+    groups = _groups(gathered(cohort.batches, "key", leads.keys), leads, leads)
+    links = _followers(cohort.batches.map(partial(_without, flagged)), model, groups, rate)
+    _, hub, followers = np.unique(links.second, return_inverse=True, return_counts=True)
+    return links.take(followers[hub] >= _FEWEST_FOLLOWERS)
+
+
 def sharing_answers(cohort: Cohort, pairs: Links, rate: float) -> Links:
     """Links to a group's hub from those who gave its answers. A first round only makes those answers clearer."""
     links = Links.joined([])
@@ -163,10 +183,14 @@ def sharing_answers(cohort: Cohort, pairs: Links, rate: float) -> Links:
             break
         model = cohort.model(cohort.batches.map(partial(_without, both.keys)))
         groups = _groups(gathered(cohort.batches, "key", both.keys), pairs, both)
-        links = Links.joined(list(cohort.batches.map(partial(_against, model, groups, rate)).stream())).discoveries(
-            rate
-        )
-        links = links.take(np.sort(np.unique(links.first, return_index=True)[1]))
+        links = _followers(cohort.batches, model, groups, rate)
+    return links
+
+
+def _followers(batches: Dataset[Examinees], model: NominalModel, groups: list[_Group], rate: float) -> Links:
+    """The discoveries, with one link from each examinee."""
+    links = Links.joined(list(batches.map(partial(_against, model, groups, rate)).stream())).discoveries(rate)
+    links = links.take(np.sort(np.unique(links.first, return_index=True)[1]))
     ends = np.sort(np.c_[links.first, links.second], axis=1)
     return links.take(np.sort(np.unique(ends, axis=0, return_index=True)[1]))
 

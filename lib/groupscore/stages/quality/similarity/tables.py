@@ -16,7 +16,8 @@ from groupscore.common.result import Result
 from groupscore.quality.similarity.groups import shared_answers
 from groupscore.stages.quality.similarity.examinees import AnswerSheets, Examinees, gathered
 from groupscore.stages.quality.similarity.indices import BY_FORM, METHODS, MODELLED, Cohort, Indexer, method_named
-from groupscore.stages.quality.similarity.links import Links, sharing_answers, similar_pairs
+from groupscore.stages.quality.similarity.links import Links, followed_leads, sharing_answers, similar_pairs
+from groupscore.stages.quality.unused_options import refuse_unused
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ class Question:
             raise InputError(
                 f"The false discovery rate is {self.fdr:g}. Give one above 0 and at most 0.25, such as 0.01."
             )
+        if self.pair:
+            refuse_unused({"show": None if self.show == "pairs" else self.show}, "--pair")
         if self.pair and (len(self.pair) != 2 or str(self.pair[0]) == str(self.pair[1])):
             raise InputError("A pair is the ids of two examinees, as in --pair 17,42.")
 
@@ -51,8 +54,12 @@ def similarity(sheets: AnswerSheets, question: Question) -> Result:
         cohort, method = Cohort.of(sheets), method_named(question.method)
         if question.pair:
             return _one_pair(cohort, question.pair)
-        pairs = similar_pairs(cohort, Indexer.of(cohort, method), question.fdr)
-        more = sharing_answers(cohort, pairs, question.fdr) if method in MODELLED else Links.joined([])
+        indexer = Indexer.of(cohort, method)
+        extreme, more = similar_pairs(cohort, indexer, question.fdr), Links.joined([])
+        pairs = extreme.discoveries(question.fdr)
+        if indexer.model:
+            led = followed_leads(cohort, indexer.model, extreme, question.fdr)
+            more = Links.joined([led, sharing_answers(cohort, Links.joined([pairs, led]), question.fdr)])
         links = Links.joined([pairs, more])
         flagged = gathered(cohort.batches, "key", links.keys)
     finally:
