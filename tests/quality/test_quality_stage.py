@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from groupscore import InputError
+from groupscore.engine.local import LocalDataset
+from groupscore.stages.published_items import PublishedItems
+from groupscore.stages.quality.items.stage import Quality
 from numpy.testing import assert_allclose
 from support.item_studies import FAST, HARDER_FOR_MALES, MISKEYED, faulty_study
 from support.shared import ROOT
@@ -181,6 +184,38 @@ def test_data_past_a_limit_leave_a_reason_and_the_run_goes_on(tmp_path, monkeypa
     assert study.runs()["status"].tolist() == ["current"] and "no item statistics" in caplog.text
     with pytest.raises(InputError, match=r"no item_fit\. There are 8 items in one section"):
         study.export("item_fit")
+
+
+def test_the_stage_takes_two_passes_and_the_same_dif_from_three(made, study, monkeypatch):
+    passes, take = [], LocalDataset.sum
+    monkeypatch.setattr(LocalDataset, "sum", lambda *arguments: passes.append(1) or take(*arguments))
+    run = PublishedItems.latest(study.lake, study.settings)
+    early = Quality(study.settings)._tables(run, {})["item_dif"]
+    assert len(passes) == 2
+    monkeypatch.setattr("groupscore.stages.quality.items.early_matching.MOST_MATCHED_CELLS", 4000)
+    late = Quality(study.settings)._tables(run, {})["item_dif"]
+    assert len(passes) == 5
+    pd.testing.assert_frame_equal(early.to_pandas(), late.to_pandas())
+
+
+def test_a_fault_of_our_own_is_not_hidden(tmp_path, monkeypatch):
+    monkeypatch.setattr("groupscore.stages.quality.items.stage.StudyTakers", lambda *_: int("fault"))
+    with pytest.raises(ValueError, match="fault"):
+        Simulated(tmp_path, students=90, strata=6).study(FAST).run()
+
+
+def test_a_group_that_is_erased_leaves_no_name_in_the_stored_tables(tmp_path):
+    made = Simulated(tmp_path, students=300, strata=6)
+    frame = made.students.assign(home=["Aviary"] * 40 + ["Barn", "Croft"] * 130, wing=["Zoo"] * 40 + ["Main"] * 260)
+    study = made.study(FAST | {"quality.dif": ["home", "wing", "sex"], "calibration.groups": "home"}, students=frame)
+    study.run()
+    assert "home=Aviary" in set(study.export("item_fit")["group"]) and "Zoo" in set(study.export("item_dif")["focal"])
+    study.erase(frame["student"][:40].tolist())
+    for file in (tmp_path / "lake").glob("item_*/**/*.parquet"):
+        assert "_delta_log" in file.parts or not re.search("Aviary|Zoo", pd.read_parquet(file).to_csv())
+    study = made.study(FAST)
+    assert set(study.export("item_fit")["group"]) == {"all", "home=Barn", "home=Croft"}
+    assert set(study.export("item_dif")["variable"]) == {"sex"}
 
 
 def test_the_documented_commands_run(made, study, tmp_path, monkeypatch, capsys):

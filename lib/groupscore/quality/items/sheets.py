@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from groupscore.common.arrays import Bools, Floats, Ints, ragged_positions, run_starts, slices
 from groupscore.common.batches import Sums
@@ -122,6 +123,8 @@ class Roll:
         ]
 
     def _sheet(self, rows: Ints, lengths: Ints) -> Sheet:
+        if self.form[rows[0]] == self.form[rows[-1]]:
+            return self._sheet_of_one_form(rows, int(lengths[rows[0]]))
         positions = ragged_positions(self.offsets[rows], lengths[rows])
         item = self.item[positions]
         used = np.bincount(item) > 0
@@ -136,6 +139,18 @@ class Roll:
         scores = dense(self.score, np.nan)
         points = scores if self.points is self.score else dense(self.points, np.nan)
         return Sheet(self.students.take(rows), np.flatnonzero(used), scores, points, dense(self.code, NOT_PRESENTED))
+
+    def _sheet_of_one_form(self, rows: Ints, length: int) -> Sheet:
+        """The students' responses are in the same order, so each is a row as it stands."""
+        starts = self.offsets[rows]
+        items, order = np.unique(self.item[starts[0] : starts[0] + length].astype(int), return_index=True)
+
+        def dense(values: Any) -> Any:
+            return sliding_window_view(values, length)[starts].take(order, 1)
+
+        scores = dense(self.score)
+        points = scores if self.points is self.score else dense(self.points)
+        return Sheet(self.students.take(rows), items, scores, points, dense(self.code))
 
 
 def distinct_rows(marks: Bools) -> Iterator[tuple[Bools, Bools]]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,10 @@ from groupscore.survey.variance import Replication
 log = logging.getLogger(__name__)
 
 FEWEST_STUDENTS = 30
-_MOST_MATCHED_CELLS = 10_000_000
+MOST_MATCHED_CELLS = 10_000_000
+
+Contrasts = dict[tuple[int, int], Contrast]
+"""By grouping and focal group."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,8 @@ def dif_table(takers: Takers, variables: int, method: str, references: Mapping[s
     if method == "irt":
         return result((piece for each in comparisons for piece in _irt_pieces(takers, each)), takers, with_errors=True)
     matching = Matching.of(takers, comparisons, per)
-    return result(matching.pieces(takers, takers.sum(matching.sums), method), takers, with_errors=True)
+    contrasts, influence = matching.contrasts(takers, takers.sum(matching.sums), method)
+    return result(matching.pieces(takers, contrasts, takers.sum(influence)), takers, with_errors=True)
 
 
 @dataclass(frozen=True)
@@ -86,19 +90,22 @@ class Matching:
 
     @classmethod
     def of(cls, takers: Takers, comparisons: list[Comparison], per: str | None) -> Matching:
-        def size(sections: Sections) -> int:
-            cells = sum(len(items) * (takers.options.max_score[items].sum() + 1) for items in sections.items)
-            return int(cells * sum(each.levels for each in comparisons))
-
-        sections = takers.matching(per)
-        sections = takers.sections("block") if per is None and size(sections) > _MOST_MATCHED_CELLS else sections
-        limits.require_within(size(sections), _MOST_MATCHED_CELLS, "cells to match in", "Compare fewer groups.")
-        if comparisons and takers.is_sparse(sections):
+        found = cls(takers.matching(per), takers.options.max_score, comparisons)
+        if per is None and found.size > MOST_MATCHED_CELLS:
+            found = replace(found, sections=takers.sections("block"))
+        limits.require_within(found.size, MOST_MATCHED_CELLS, "cells to match in", "Compare fewer groups.")
+        if comparisons and takers.is_sparse(found.sections):
             log.warning(
                 "Students met different parts of the items that they are matched on. If the items were chosen by "
                 "ability, as in an adaptive test, only `dif --method irt` is valid."
             )
-        return cls(sections, takers.options.max_score, comparisons)
+        return found
+
+    @property
+    def size(self) -> int:
+        """The cells of item, total and level."""
+        cells = sum(len(items) * (self.max_score[items].sum() + 1) for items in self.sections.items)
+        return int(cells * sum(each.levels for each in self.comparisons))
 
     def sums(self, sheet: Sheet) -> Sums:
         return {
@@ -109,8 +116,8 @@ class Matching:
             for each in self.comparisons
         }
 
-    def pieces(self, takers: Takers, tables: Sums, method: str) -> Iterator[Piece]:
-        """Takes one more pass, for the design-based errors."""
+    def contrasts(self, takers: Takers, tables: Sums, method: str) -> tuple[Contrasts, Callable[[Sheet], Sums]]:
+        """The estimates, and what one more pass must sum for their design-based errors."""
         contrasts, pulls = {}, {}
         for each in self.comparisons:
             own = {section: table for (grouping, section), table in tables.items() if grouping == each.grouping}
@@ -120,7 +127,9 @@ class Matching:
                 contrasts[each.grouping, focal] = contrast = Contrast(sums, (self.max_score == 1) & (method == "mh"))
                 for section, found in strata.items():
                     pulls[each.grouping, focal, section] = found.influence(contrast, self.sections.items[section])
-        moved = takers.sum(partial(self._moved, takers.design, pulls)) if pulls else {}
+        return contrasts, partial(self._moved, takers.design, pulls)
+
+    def pieces(self, takers: Takers, contrasts: Contrasts, moved: Sums) -> Iterator[Piece]:
         for each in self.comparisons:
             for focal in each.focal:
                 key = each.grouping, focal

@@ -27,6 +27,7 @@ from groupscore.stages.analysis.published import Published
 from groupscore.stages.published_items import PublishedItems
 from groupscore.stages.quality.items.classical import checked, item_pieces, item_summer
 from groupscore.stages.quality.items.dif import FEWEST_STUDENTS, Comparison, Matching
+from groupscore.stages.quality.items.early_matching import match_early, matched_tables
 from groupscore.stages.quality.items.item_fit import curve_points, fit_piece, fit_sums
 from groupscore.stages.quality.items.study_takers import StudyTakers
 from groupscore.stages.quality.items.tabling import Piece, only, result
@@ -65,7 +66,7 @@ class Quality:
         fingerprint, details = self.fingerprint(stages["calibrate"].fingerprint), dict[str, Any]()
         try:
             tables = self._tables(PublishedItems(Published(lake, stages, self._settings)), details)
-        except (InputError, ArithmeticError, ValueError) as error:
+        except InputError as error:
             log.warning("This run has no item statistics, fit or DIF. %s", error)
             tables, details = {}, {"reason": str(error)}
         for name, table in tables.items():
@@ -76,6 +77,7 @@ class Quality:
     def _tables(self, run: PublishedItems, details: dict[str, Any]) -> dict[str, pa.Table]:
         names = self._dif_variables(run.published.ingested.variables)
         takers = StudyTakers(run, Request(contrasts=names, with_errors=bool(names)))
+        match_early(takers, range(1, len(names) + 1))
         blocks, forms = checked(takers, None), takers.matching(None)
         longest = max(map(len, [*blocks.items, *forms.items]))
         limits.require_within(longest, _MOST_ITEMS, "items in one section", "Use `reliability`, `fit` and `dif`.")
@@ -86,11 +88,8 @@ class Quality:
             if (each := Comparison.of(takers, index + 1, least=FEWEST_STUDENTS)).focal
         ]
         matching = Matching.of(takers, comparisons, None)
-        parts: Sums = {
-            "items": item_summer(takers, blocks),
-            "fit": partial(fit_sums, grid, forms),
-            "dif": matching.sums,
-        }
+        contrasts, influence = matching.contrasts(takers, matched_tables(takers, matching), "mh")
+        parts: Sums = {"items": item_summer(takers, blocks), "fit": partial(fit_sums, grid, forms), "dif": influence}
         sums = takers.sum(partial(_each, parts))
 
         cells, curves = takers.cells(grid.model.grouping), sums["fit"]["curves"]
@@ -104,7 +103,7 @@ class Quality:
             fits += [_fit(takers, grid, name, curves[cell], untested) for name, cell in groups]
         pieces = {"item_statistics": list(item_pieces(takers, blocks, sums["items"])), "item_fit": fits}
         if comparisons:
-            pieces["item_dif"] = list(matching.pieces(takers, sums["dif"], "mh"))
+            pieces["item_dif"] = list(matching.pieces(takers, contrasts, sums["dif"]))
         details |= {"dif": names, "variance": takers.variance}
         return {name: _stored(each) for name, each in pieces.items()}
 

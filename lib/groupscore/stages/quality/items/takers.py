@@ -53,7 +53,8 @@ class Request:
 class Takers(ABC):
     """`design` is None where students vary one by one, and a cell with fewer than `least` students is withheld.
 
-    `knows_population` is false where the model's distribution is assumed and not estimated.
+    `knows_population` is false where the model's distribution is assumed and not estimated. `with_census` gives
+    further sums for the first pass to take.
     """
 
     engine: Engine
@@ -69,6 +70,7 @@ class Takers(ABC):
     knows_population: bool = True
     least: int = 0
     seed: int = 1
+    with_census: Callable[[Sheet], Sums] | None = None
 
     @abstractmethod
     def model(self) -> ItemModel:
@@ -91,10 +93,10 @@ class Takers(ABC):
     @cached_property
     def census(self) -> Sums:
         """The first pass: `students`, each grouping's `cells`, those `left_out`, and who met which items."""
-        if not (blocks := self._given_blocks):
+        if not (blocks := self.given_blocks):
             limits.require_within(len(self.names), _MOST_ITEMS_TO_SORT, "items without a block", "Give each a `block`.")
         meetings = partial(form_sums, blocks, _MOST_FORMS) if blocks else partial(meeting_sums, len(self.names))
-        found = self.sheets.sum(partial(_census, meetings, self.subscale_of_item))
+        found = self.sheets.sum(partial(_census, meetings, self.with_census, self.subscale_of_item))
         if not found.get("students"):
             raise InputError("No student with a positive weight has a response. Check the items, and `where`.")
         for grouping in range(len(self.groupings)):
@@ -107,7 +109,7 @@ class Takers(ABC):
 
     @cached_property
     def blocks(self) -> Sections:
-        return self._given_blocks or inferred_blocks(self.census["meetings"])
+        return self.given_blocks or inferred_blocks(self.census["meetings"])
 
     @cached_property
     def forms(self) -> Sections | None:
@@ -115,7 +117,7 @@ class Takers(ABC):
         blocks = self.blocks
         if len(blocks) == 1:
             return blocks
-        found = (self.census if self._given_blocks else self.sum(partial(form_sums, blocks, _MOST_FORMS)))["forms"]
+        found = (self.census if self.given_blocks else self.sum(partial(form_sums, blocks, _MOST_FORMS)))["forms"]
         return found.members and Sections(blocks.part_of_item, blocks.parts, sorted(found.members), exclusive=True)
 
     def sections(self, per: str | None) -> Sections:
@@ -156,7 +158,7 @@ class Takers(ABC):
         return self.design.describe(1) if self.design else "students sampled one by one"
 
     @cached_property
-    def _given_blocks(self) -> Sections | None:
+    def given_blocks(self) -> Sections | None:
         names = [name or "other" for name in self.stated_blocks]
         return Sections.of(*distinct_names(names)) if any(self.stated_blocks) else None
 
@@ -219,11 +221,18 @@ def _over_sheets(function: Callable[[Sheet], Sums], batch: tuple[list[Sheet], An
     return total_of(map(function, batch[0]))
 
 
-def _census(meetings: Callable[[Sheet], Sums], subscale: Ints, batch: tuple[list[Sheet], Sums]) -> Sums:
+def _census(
+    meetings: Callable[[Sheet], Sums],
+    more: Callable[[Sheet], Sums] | None,
+    subscale: Ints,
+    batch: tuple[list[Sheet], Sums],
+) -> Sums:
     def of_sheet(sheet: Sheet) -> Sums:
         cells = [np.unique(column, return_counts=True) for column in sheet.students.cells.T]
         of_subscale = subscale[sheet.items, None] == np.unique(subscale[sheet.items])
-        return meetings(sheet) | {
+        return {
+            **meetings(sheet),
+            **(more(sheet) if more else {}),
             "students": len(sheet),
             "responses": int(sheet.presented.sum()),
             "cells": {index: dict(np.transpose(found).tolist()) for index, found in enumerate(cells)},
