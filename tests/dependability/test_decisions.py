@@ -73,3 +73,13 @@ def test_bad_requests(options, message):
         groupscore.decisions(
             pd.DataFrame({"score": range(35)}), **{"cuts": 20, "reliability": 0.9, "max_score": 40} | options
         )
+
+
+def test_a_total_takes_no_group_for_an_item_and_no_missing_code_for_a_score():
+    items = pd.read_csv(shared("data/reliability/sat12_scored.csv"))
+    whole = groupscore.decisions(items[10:], 18)
+    untidy = items.assign(Sex=[1, 2] * 300)
+    untidy.iloc[:10, 3] = 9
+    with pytest.raises(InputError, match=r"'Item.4' holds 9, .* --missing 9"):
+        groupscore.decisions(untidy, 18)
+    pd.testing.assert_frame_equal(groupscore.decisions(untidy, 18, missing=9), whole)

@@ -6,6 +6,7 @@ from groupscore import InputError
 from groupscore.irt.information import expected_scores, item_information
 from groupscore.irt.models import probabilities
 from groupscore.simulation.copying import honest_sitting
+from support.item_studies import FAST
 from support.studies import Simulated, command, plain_study
 
 SCHOOLS = "(student:school) x item"
@@ -20,9 +21,21 @@ def simulated(tmp_path_factory):
     found.students.to_parquet(found.folder / "students.parquet")
     found.open = lambda more=None, **options: found.study(
         {"calibration.parameters": "given", "calibration.origin": None, "conditioning.plausible_values": 5}
+        | {"quality.enabled": False}
         | (more or {}),
         **options,
     )
+    found.open().run()
+    return found
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Few replicates, and unequal composite weights that are not in the subscales' order."""
+    found = Simulated(tmp_path_factory.mktemp("small"), students=900, strata=12)
+    scales = pd.read_csv(found.folder / "scales.csv").assign(composite_weight=[0.8, 0.2])
+    scales[::-1].to_csv(found.folder / "scales.csv", index=False)
+    found.open = lambda **options: found.study(FAST | {"quality.enabled": False}, **options)
     found.open().run()
     return found
 
@@ -34,11 +47,11 @@ def responses(simulated):
     return frame.dropna().merge(simulated.items[["item", "subscale"]])
 
 
-def test_a_study_gives_the_files_components_with_the_jackknifes_errors(simulated):
-    long, found = responses(simulated), simulated.open().gstudy(SCHOOLS)
+def test_a_study_gives_the_files_components_with_the_jackknifes_errors(small):
+    long, found = responses(small), small.open().gstudy(SCHOOLS)
     full = groupscore.gstudy(long, SCHOOLS, weight="weight")["variance"]
     assert list(found["variance"]) == pytest.approx(list(full))
-    weights = simulated.open().export("weights")
+    weights = small.open().export("weights")
     weights = weights.set_index(weights["id"].astype(int)).filter(regex=r"\d$").loc[long["student"]]
     again = [
         groupscore.gstudy(long.assign(weight=each), SCHOOLS, weight="weight")["variance"]
@@ -58,6 +71,14 @@ def test_matrix_sampled_scores_recover_the_true_variances(simulated):
     long = responses(simulated).query("subscale == 'number'")
     observed = (long["score"] - long.groupby("item")["score"].transform("mean")).groupby(long["student"]).mean()
     assert reliability == pytest.approx(np.corrcoef(observed, true[0])[0, 1] ** 2, abs=0.04)
+
+
+def test_the_studys_composite_weights_are_the_default_and_apply_to_z_scores(small):
+    study = small.open()
+    found = study.composite()
+    assert list(found.query("term == 'nominal_weight'")["estimate"]) == pytest.approx([0.8, 0.2])
+    pd.testing.assert_frame_equal(found, study.composite(weights=[0.8, 0.2], standardise=True))
+    assert list(study.composite(weights=[1, 1]).query("term == 'nominal_weight'")["estimate"]) == [0.5, 0.5]
 
 
 def test_plausible_values_give_the_true_share_between_schools(simulated):
@@ -131,11 +152,11 @@ def test_requests_that_a_study_cannot_meet(simulated, capsys):
     assert (code, "--weight is for a plain file" in message) == (2, True)
 
 
-def test_spark_agrees(simulated, spark):
+def test_spark_agrees(small, spark):
     def both(call):
         pd.testing.assert_frame_equal(call("local"), call("spark"), rtol=1e-6)
 
-    both(lambda engine: simulated.open(engine=engine).dstudy(SCHOOLS, object="school"))
+    both(lambda engine: small.open(engine=engine).dstudy(SCHOOLS, object="school"))
     sitting = honest_sitting(120, 30, 2, 0)
     sitting.copy(np.array([2]), int(np.argmin(sitting.theta)), 30)
     both(

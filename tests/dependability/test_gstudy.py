@@ -262,3 +262,21 @@ def test_a_column_named_weight_is_used_unless_it_is_declined():
     frame = ratings().assign(weight=lambda f: 1 + f["person"] % 4)
     found = [list(components(frame, "person x task x rater", weight=each)) for each in (None, "weight", "none")]
     assert found[0] == found[1] != found[2] == list(components(ratings(), "person x task x rater"))
+
+
+@pytest.mark.parametrize("code", [99, -9])
+def test_an_undeclared_missing_code_is_refused(code):
+    frame, design = ratings().assign(score=lambda f: (f["score"] + 3).round().clip(0, 6)), "person x task x rater"
+    coded = frame.assign(score=frame["score"].mask(frame.index < 2, code))
+    with pytest.raises(InputError, match=f"'score' holds {code}, which looks like no score"):
+        components(coded, design)
+    assert list(components(coded, design, missing=code)) == pytest.approx(list(components(frame[2:], design)))
+    shifted = components(coded.assign(score=coded["score"] + 0.5), design)
+    assert list(components(coded, design, missing="none")) == pytest.approx(list(shifted))
+
+
+def test_a_level_that_is_marked_missing_is_no_level():
+    frame = ratings().astype({"rater": str})
+    frame.loc[2, "rater"] = "n/a"
+    with pytest.raises(InputError, match="'rater', row 3: the cell is empty, or marked as missing"):
+        components(frame, "person x task x rater")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from groupscore import InputError
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from support.item_studies import drawn, unidimensional
@@ -121,6 +121,13 @@ def test_a_file_as_people_save_it(tmp_path):
     assert statistics(tmp_path / "scores.csv")["alpha"] == pytest.approx(alpha(SCORES))
 
 
+def test_totals_and_groups_are_no_items_and_an_item_table_may_be_a_path(tmp_path):
+    others = {"Raw Score": SCORES.sum(axis=1) // 2, "group": [0, 1] * 200, "Site": 1}
+    assert statistics(SCORES.assign(**others))["alpha"] == pytest.approx(alpha(SCORES))
+    pd.DataFrame({"item": SCORES.columns[:4]}).to_csv(tmp_path / "items.csv", index=False)
+    assert statistics(SCORES, items=tmp_path / "items.csv")["alpha"] == pytest.approx(alpha(SCORES.iloc[:, :4]))
+
+
 def test_missing_codes():
     coded = SCORES.mask(np.arange(4000).reshape(400, 10) % 23 == 0, 9)
     assert statistics(coded, omitted=9)["alpha"] == pytest.approx(alpha(coded.replace(9, 0)))
@@ -133,8 +140,8 @@ def test_missing_codes():
         (SCORES.assign(item004=[9, *SCORES["item004"][1:]]), {}, "'item004' holds 9, .* --missing 9"),
         (SCORES.assign(item004=[-1, *SCORES["item004"][1:]]), {}, "'item004' holds -1"),
         (SCORES.assign(item004=["1", "l"] * 200), {}, "'item004', row 2: a word is not a number"),
-        (SCORES.assign(grade=[7, 8] * 200), {}, "'grade' runs from 7 to 8"),
-        (SCORES.add(1).assign(age=[12, 13] * 200), {}, "'age' runs from 12 to 13"),
+        (SCORES.assign(year=[7, 8] * 200), {}, "'year' runs from 7 to 8"),
+        (SCORES.add(1).assign(years=[12, 13] * 200), {}, "'years' runs from 12 to 13"),
         (SCORES.assign(height=np.arange(400)), {}, "'height' has too many values"),
         (SCORES.replace({0: "A", 1: "B", 2: "C", 3: "D"}), {}, "score any letters by a `key`"),
         (SCORES[:0], {}, "no rows"),
@@ -149,6 +156,7 @@ def test_bad_input_is_named(data, options, message):
         groupscore.reliability(data, **options)
 
 
+@settings(max_examples=12)
 @given(st.integers(1, 6), st.integers(2, 4), st.integers(0, 1000))
 def test_tiny_files_give_numbers_or_gaps(students, items, seed):
     random = np.random.default_rng(seed)

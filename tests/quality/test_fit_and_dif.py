@@ -39,6 +39,16 @@ def test_s_x2_matches_the_peer(case):
     assert_allclose(found["s_x2"][same_cells], np.array(peer["statistic"])[same_cells], atol=0.05)
 
 
+def test_s_x2_of_rasch_items_averages_its_degrees_of_freedom():
+    """Five items have four inner totals, and one parameter each. The peer's 2 would reject 11% of true items."""
+    random, found = np.random.default_rng(0), []
+    for _ in range(25):
+        right = random.logistic(size=(1000, 5)) < random.normal(size=(1000, 1)) - np.linspace(-0.6, 0.6, 5)
+        found.append(groupscore.fit(pd.DataFrame(1 * right).add_prefix("q"), model="Rasch"))
+    found = pd.concat(found)
+    assert set(found["df"]) == {3} and found["s_x2"].mean() == pytest.approx(3, abs=0.5)
+
+
 def test_pairs_and_curves_match_the_peer():
     file = shared("data/classic-irt/reading_testlets.csv")
     assert_allclose(groupscore.fit(file, "q3")["q3"], PEER["q3"], atol=5e-4)
@@ -97,7 +107,7 @@ def test_a_true_model_is_left_alone_and_faults_are_found():
     items, theta, random = unidimensional(3000, 16, 4)
     clean = drawn(items, theta, random)
     for show in ("items", "q3", "rosenbaum", "simulation"):
-        assert set(groupscore.fit(clean, show, replications=30)["flag"]) == {""}
+        assert set(groupscore.fit(clean, show, replications=30 if show == "simulation" else None)["flag"]) == {""}
     assert groupscore.fit(clean, "parallel", replications=30)["retained"].sum() == 1
     theta[:, 0] -= 2 * (np.abs(theta[:, 0] - 0.75) < 0.5)
     theta[:, 1:3] += 1.2 * random.normal(size=(3000, 1))
@@ -150,7 +160,12 @@ def test_one_factor_has_the_peers_likelihood():
         ("dif", {"by": "side", "reference": {"sex": 1}}, "not in `by`"),
         ("dif", {"by": "side", "method": "lord"}, "no DIF method 'lord'"),
         ("fit", {"model": "4PL"}, "no model '4PL'"),
-        ("fit", {"replications": 3}, "from 20"),
+        ("fit", {"show": "parallel", "replications": 3}, "from 20"),
+        ("fit", {"show": "q3", "per": "block"}, "--per does not go with --show q3"),
+        ("fit", {"factors": 3}, "--factors does not go with --show items"),
+        ("fit", {"D": 1.7}, "--D does not go with"),
+        ("dif", {"by": "side", "model": "3PL"}, "--model does not go with --method mh"),
+        ("score", {"method": "wle", "prior": "0,1"}, "--prior does not go with"),
         ("fit", {"show": "factors", "factors": 1}, "2 to 5 factors"),
         ("fit", {"columns": ["item*", "same"]}, "Nobody scored 0 of 1 on same"),
     ],

@@ -92,7 +92,12 @@ def test_students_keep_their_ids_and_their_order(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"prior": [0, 0]}, "second positive"), ({"at": ["x"]}, "takes numbers"), ({"per": "block"}, "column 'block'")],
+    [
+        ({"prior": [0, 0]}, "second positive"),
+        ({"at": ["x"]}, "is not a number"),
+        ({"per": "block"}, "column 'block'"),
+        ({"show": "sums", "at": 1}, "--at does not go with"),
+    ],
 )
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):

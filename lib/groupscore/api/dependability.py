@@ -1,7 +1,8 @@
 """Calls for generalizability, composites, decisions and raters.
 
 Each function takes a path or DataFrame, and has a method of `Study` like it. All take `by` and `where`. For a file,
-`weight` names a column, and `engine`, `spark`, `sheet` and `encoding` say how to read it.
+`weight` names a column, `missing` lists the codes for no score, and `engine`, `spark`, `sheet` and `encoding` say how
+to read it.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.api.loose_arguments import Conditions, Names, Numbers, conditions, listed, numbers, table_argument
+from groupscore.api.loose_arguments import Conditions, Names, Numbers, conditions, listed, numbers
 from groupscore.common.errors import InputError
 from groupscore.common.result import Result
+from groupscore.stages.quality.unused_options import refuse_unused
 
 if TYPE_CHECKING:
     from groupscore.stages.quality.dependability.file_source import FileSource
@@ -23,12 +25,17 @@ Cuts = Numbers | Mapping[str, float]
 
 
 def _file(
-    data: Any, by: Names = None, where: Conditions = None, weight: str | None = None, **reading: Any
+    data: Any,
+    by: Names = None,
+    where: Conditions = None,
+    weight: str | None = None,
+    missing: Any = None,
+    **reading: Any,
 ) -> FileSource:
     from groupscore.stages.plain_files import open_table
     from groupscore.stages.quality.dependability.file_source import FileSource
 
-    return FileSource(open_table(data, "scores", **reading), listed(by), conditions(where), weight)
+    return FileSource(open_table(data, "scores", **reading), listed(by), conditions(where), weight, listed(missing))
 
 
 @returns_frame
@@ -124,7 +131,7 @@ def composite(
             source,
             score,
             reliability,
-            parts if items is None else parts_in(table_argument(items)),
+            parts if items is None else parts_in(items),
             weights,
             standardise,
         )
@@ -173,10 +180,10 @@ def decisions(
         "max-score": max_score,
         "columns": columns or None,
     }
-    _refuse(
+    refuse_unused(
         classical if is_modelled else {"items": items, "form": form, "D": D, "normal": normal}, f"the method {method}"
     )
-    _refuse({"weight": options.get("weight")} if count else {}, "--count")
+    refuse_unused({"weight": options.get("weight")} if count else {}, "--count")
     options |= {"weight": count} if count else {}
     if (items if is_modelled else data) is None:
         raise InputError(
@@ -188,16 +195,16 @@ def decisions(
             return stage.livingston_lewis(
                 source, stated, score, listed(columns), reliability, (min_score, max_score), bool(count)
             )
-    test = stage.OneForm(stage.form_of(table_argument(items), form, D), stated, method)
+    test = stage.OneForm(stage.form_of(items, form, D), stated, method)
     if data is None:
-        _refuse(
-            {name: options.get(name) or None for name in ("by", "where", "weight")} | {"score": score},
+        refuse_unused(
+            {name: options.get(name) or None for name in ("by", "where", "weight", "missing")} | {"score": score},
             "no file of thetas",
         )
         if len(moments := numbers(normal, "--normal") or [0, 1]) != 2:
             raise InputError("--normal takes the mean and the SD of theta, as in --normal 0,1.")
         return test.for_normal(*moments)
-    _refuse({"normal": normal}, "a file of thetas")
+    refuse_unused({"normal": normal}, "a file of thetas")
     with _file(data, **options) as source:
         return test.for_thetas(source, score or "theta")
 
@@ -206,12 +213,6 @@ def _cuts(cuts: Cuts) -> Any:
     if isinstance(cuts, Mapping):
         return dict(zip(cuts, numbers(cuts.values(), "the cuts"), strict=True))
     return numbers(cuts, "the cuts")
-
-
-def _refuse(options: Mapping[str, Any], context: str) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"--{name} does not go with {context}. Leave one of them out.")
 
 
 @returns_frame
@@ -350,7 +351,7 @@ class Dependability(StudyBase):
                 "max-score": max_score,
                 "columns": columns or None,
             }
-            _refuse(given, f"the method {method}")
+            refuse_unused(given, f"the method {method}")
             score = score or study_decisions.default_score(source)
             return study_decisions.modelled_decisions(
                 source, score, study_decisions.cuts_of(source, score, _cuts(cuts)), method

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.api.loose_arguments import listed
+from groupscore.api.loose_arguments import Numbers, conditions, listed, numbers
 from groupscore.common.result import Result
 
 if TYPE_CHECKING:
@@ -43,15 +43,18 @@ class ItemAnalysis(StudyBase):
         by: Names = (),
         where: Where = None,
         per: str | None = None,
-        replications: int = 100,
-        factors: int = 2,
+        replications: int | None = None,
+        factors: int | None = None,
     ) -> Result:
-        """The fit of the `items`, their `curves`, or a check: q3, rosenbaum, parallel, factors or simulation."""
+        """The fit of the `items`, their `curves`, or a check: q3, rosenbaum, parallel, factors or simulation.
+
+        By default parallel and simulation draw 100 `replications`, and factors compares up to 2 `factors`.
+        """
         return self._analyses(by, where).fit(show, per, replications, factors)
 
     @returns_frame
     def dif(
-        self, by: Names, method: str = "mh", *, reference: Any = None, where: Where = None, per: str | None = None
+        self, by: Names = (), method: str = "mh", *, reference: Any = None, where: Where = None, per: str | None = None
     ) -> Result:
         """DIF by mh, smd or irt, for each variable of `by`. `reference` is a level, or one by variable."""
         return self._analyses(by, where).dif(method, reference, per)
@@ -63,8 +66,8 @@ class ItemAnalysis(StudyBase):
         *,
         where: Where = None,
         person_fit: bool = False,
-        prior: Sequence[float] = (),
-        scale: Sequence[float] = (),
+        prior: Numbers = None,
+        scale: Numbers = None,
         out: Out = None,
     ) -> Result:
         """Each student's eap, map, wle or `sum` score. Group results need plausible values instead.
@@ -72,16 +75,22 @@ class ItemAnalysis(StudyBase):
         `prior` is a mean and an SD on theta, and `scale` a location and a scale in place of the run's. With `out` the
         students go to that file, and the result only names it.
         """
-        return self._analyses((), where).scores(method, person_fit, prior, scale, None if out is None else Path(out))
+        return self._analyses((), where).scores(
+            method, person_fit, *_pairs(prior, scale), None if out is None else Path(out)
+        )
 
     @returns_frame
     def information(
-        self, show: str = "test", *, at: Sequence[float] = (), per: str | None = None, prior: Sequence[float] = ()
+        self, show: str = "test", *, at: Numbers = None, per: str | None = None, prior: Numbers = None
     ) -> Result:
         """The functions of the `test` or its `items` along theta, its `sums` on the scale, or its `reliability`."""
         from groupscore.stages.quality.items import precision
 
-        return precision.precision_table(precision.of_study(self._published_items(), per, prior), show, listed(at))
+        return precision.precision_table(
+            precision.of_study(self._published_items(), per, numbers(prior, "the prior")),
+            show,
+            numbers(at, "the values of theta"),
+        )
 
     def _published_items(self) -> PublishedItems:
         from groupscore.stages.published_items import PublishedItems
@@ -119,8 +128,8 @@ def fit(
     by: Names = (),
     where: Where = None,
     per: str | None = None,
-    replications: int = 100,
-    factors: int = 2,
+    replications: int | None = None,
+    factors: int | None = None,
     **file: Any,
 ) -> Result:
     """As `Study.fit`, for a file. Unless `items` has parameters, the file is calibrated with `model`."""
@@ -130,7 +139,7 @@ def fit(
 @returns_frame
 def dif(
     data: Any,
-    by: Names,
+    by: Names = (),
     method: str = "mh",
     *,
     reference: Any = None,
@@ -149,14 +158,14 @@ def score(
     *,
     where: Where = None,
     person_fit: bool = False,
-    prior: Sequence[float] = (),
-    scale: Sequence[float] = (),
+    prior: Numbers = None,
+    scale: Numbers = None,
     out: Out = None,
     **file: Any,
 ) -> Result:
     """As `Study.score`, for a file. Unless `items` has parameters, the file is calibrated with `model`."""
     return _of_file(data, (), where, **file).scores(
-        method, person_fit, prior, scale, None if out is None else Path(out)
+        method, person_fit, *_pairs(prior, scale), None if out is None else Path(out)
     )
 
 
@@ -165,17 +174,23 @@ def information(
     items: Any,
     show: str = "test",
     *,
-    at: Sequence[float] = (),
+    at: Numbers = None,
     per: str | None = None,
-    prior: Sequence[float] = (),
-    scale: Sequence[float] = (),
+    prior: Numbers = None,
+    scale: Numbers = None,
     D: float | None = None,
 ) -> Result:
     """As `Study.information`, for a table of item parameters. `scale` is the reporting scale's location and scale."""
     from groupscore.stages.quality.items import precision
     from groupscore.study.item_bank import ItemBank
 
-    return precision.precision_table(precision.of_bank(ItemBank.read(items, D), per, prior, scale), show, listed(at))
+    return precision.precision_table(
+        precision.of_bank(ItemBank.read(items, D), per, *_pairs(prior, scale)), show, numbers(at, "the values of theta")
+    )
+
+
+def _pairs(prior: Numbers, scale: Numbers) -> tuple[list[float], list[float]]:
+    return numbers(prior, "the prior"), numbers(scale, "the scale")
 
 
 def _of_file(
@@ -200,12 +215,15 @@ def _of_file(
 
     choice = ItemChoice(items, listed(columns), listed(missing), listed(omitted))
     return _of(
-        partial(FileTakers, open_table(data, "responses", **reading), choice, weight, FileModel(model, D)), by, where
+        partial(FileTakers, open_table(data, "responses", **reading), choice, weight, FileModel(model, D)),
+        by,
+        where,
+        model,
     )
 
 
-def _of(opener: Any, by: Names, where: Where) -> Analyses:
+def _of(opener: Any, by: Names, where: Where, model: str | None = None) -> Analyses:
     from groupscore.stages.quality.items.analyses import Analyses
     from groupscore.stages.quality.items.takers import Request
 
-    return Analyses(opener, Request(listed(by), {name: listed(values) for name, values in (where or {}).items()}))
+    return Analyses(opener, Request(listed(by), conditions(where)), model)

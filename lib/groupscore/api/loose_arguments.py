@@ -1,7 +1,6 @@
 """Lists as callers give them: one value, any collection, or text with commas from the command line."""
 
 import math
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -32,8 +31,3 @@ def numbers(values: Numbers, what: str) -> list[float]:
 
 def conditions(where: Conditions) -> dict[str, list[Any]]:
     return {name: listed(values) for name, values in (where or {}).items()}
-
-
-def table_argument(data: Any) -> Any:
-    """A path as text, which the readers take; anything else as it is."""
-    return os.fspath(data) if isinstance(data, os.PathLike) else data

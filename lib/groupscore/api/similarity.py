@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.api.loose_arguments import Conditions, Names, conditions, listed, table_argument
+from groupscore.api.loose_arguments import Conditions, Names, conditions, listed
 from groupscore.common.result import Result
 
 
@@ -40,9 +40,7 @@ def similarity(
 
     question = tables.Question(method, fdr, show, listed(pair))
     choice = sheets.Choice(listed(within), site, conditions(where), listed(columns))
-    found = sheets.from_file(
-        open_table(answers, "answers", **reading), choice, table_argument(key), id, form, listed(missing)
-    )
+    found = sheets.from_file(open_table(answers, "answers", **reading), choice, key, id, form, listed(missing))
     return tables.similarity(found, question)
 
 

@@ -19,8 +19,9 @@ def _rows(
     by: By = None,
     where: Where = None,
     weight: Annotated[str | None, typer.Option(metavar="COL|none", help="For a file. Default: weight.")] = None,
+    missing: Annotated[Several, typer.Option(metavar="CODES|none", help="For a file: codes for no score.")] = None,
 ) -> dict[str, Any]:
-    return {"by": by, "where": parse_conditions(where), "weight": weight}
+    return {"by": by, "where": parse_conditions(where), "weight": weight, "missing": split_lists(missing)}
 
 
 def _design(

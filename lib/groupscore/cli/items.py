@@ -1,64 +1,30 @@
 """Commands for item analysis, scores, fit and DIF. Each takes a study file, or a plain file in its place."""
 
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from groupscore.cli.commands import BuiltBy, Commands
-from groupscore.cli.options import (
-    By,
-    Engine,
-    EngineOption,
-    Overrides,
-    Respond,
-    Where,
-    open_study,
-    parse_conditions,
-    split_lists,
-)
-from groupscore.cli.plain_files import Encoding, Sheet
-from groupscore.common.errors import InputError
+from groupscore.cli.options import By, Engine, EngineOption, Overrides, Respond, Where, parse_conditions, split_lists
+from groupscore.cli.study_or_file import Either, StudyOrFile
 
 commands = Commands()
 
-Data = Annotated[str, typer.Argument(metavar="STUDY|FILE", help="A study file, or a file with a row for each student.")]
 Per = Annotated[str | None, typer.Option(help="The items that make one test: block, form, subscale or pool.")]
 Metric = Annotated[float | None, typer.Option("--D", help="For a file: the D of items that state none.")]
 Prior = Annotated[str | None, typer.Option(metavar="MEAN,SD", help="The population on theta.")]
 Scale = Annotated[str | None, typer.Option(metavar="LOCATION,SCALE", help="From theta to the reporting scale.")]
 Codes = list[str] | None
-Caller = Callable[..., None]
 
 
-def _is_study(data: str) -> bool:
-    return Path(data).suffix.lower() in (".yaml", ".yml")
-
-
-def _call(
-    data: str, engine: Engine, overrides: Overrides, file: dict[str, Any], respond: Caller, name: str, **options: Any
-) -> None:
-    """Call the study's method of that name, or the function for a file."""
+def _answer(call: Either, respond: Callable[..., None], name: str, **options: Any) -> None:
     from groupscore.api import items
 
-    file = {option: value for option, value in file.items() if value not in (None, [])}
-    if _is_study(data) and file:
-        raise InputError(f"--{min(file)} is for a plain file. A study file says all that itself.")
-    if _is_study(data):
-        return respond(getattr(open_study(Path(data), engine, overrides), name), **options)
-    if overrides:
-        raise InputError("--set is for a study file, whose name ends in .yaml.")
-    return respond(
-        getattr(items, name), data, **options, **file, **({} if name == "information" else {"engine": engine.value})
-    )
+    call(respond, items, name, **options)
 
 
-def _responses(
-    data: Data,
-    engine: EngineOption = Engine.local,
-    overrides: Overrides = None,
+def _reading(
     items: Annotated[str | None, typer.Option(metavar="FILE", help="For a file: keys, blocks or parameters.")] = None,
     columns: Annotated[Codes, typer.Option(metavar="COL,GLOB", help="For a file: the items' columns.")] = None,
     weight: Annotated[
@@ -68,21 +34,19 @@ def _responses(
     omitted: Annotated[Codes, typer.Option(metavar="CODES|blank", help="For a file: codes that earn 0.")] = None,
     model: Annotated[str | None, typer.Option(help="For a file: the IRT model to estimate. Default: 2PL.")] = None,
     metric: Metric = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-) -> Caller:
+) -> dict[str, Any]:
     lists = {"columns": split_lists(columns), "missing": split_lists(missing), "omitted": split_lists(omitted)}
-    file = {"items": items, "weight": weight, "model": model, "D": metric, "sheet": sheet, "encoding": encoding}
-    return partial(_call, data, engine, overrides, file | lists)
+    return {"items": items, "weight": weight, "model": model, "D": metric} | lists
 
 
-Responses = Annotated[Caller, BuiltBy(_responses)]
+Reading = Annotated[dict[str, Any], BuiltBy(_reading)]
 
 
 @commands.add
 def reliability(
-    call: Responses,
+    call: StudyOrFile,
     respond: Respond,
+    file: Reading,
     show: Annotated[str, typer.Option(help="test, items, options or positions.")] = "test",
     by: By = None,
     where: Where = None,
@@ -90,29 +54,41 @@ def reliability(
     booklets: Annotated[str | None, typer.Option(metavar="FILE", help="Each booklet's blocks and positions.")] = None,
 ) -> None:
     """Classical statistics of a test, its items and their options."""
-    call(respond, "reliability", show=show, by=by or [], where=parse_conditions(where), per=per, booklets=booklets)
+    _answer(
+        call,
+        respond,
+        "reliability",
+        show=show,
+        by=by,
+        where=parse_conditions(where),
+        per=per,
+        booklets=booklets,
+        **file,
+    )
 
 
 @commands.add
 def fit(
-    call: Responses,
+    call: StudyOrFile,
     respond: Respond,
+    file: Reading,
     show: Annotated[str, typer.Option(help="items, curves, q3, rosenbaum, parallel, factors or simulation.")] = "items",
     by: By = None,
     where: Where = None,
     per: Per = None,
-    replications: Annotated[int, typer.Option(help="Data sets to draw, for parallel and simulation.")] = 100,
-    factors: Annotated[int, typer.Option(help="The most factors to compare.")] = 2,
+    replications: Annotated[int | None, typer.Option(help="For parallel and simulation. Default: 100.")] = None,
+    factors: Annotated[int | None, typer.Option(help="The most factors to compare. Default: 2.")] = None,
 ) -> None:
     """Item fit, local dependence, dimensionality, and the fit of the whole model."""
     options = {"show": show, "per": per, "replications": replications, "factors": factors}
-    call(respond, "fit", by=by or [], where=parse_conditions(where), **options)
+    _answer(call, respond, "fit", by=by, where=parse_conditions(where), **options, **file)
 
 
 @commands.add
 def dif(
-    call: Responses,
+    call: StudyOrFile,
     respond: Respond,
+    file: Reading,
     by: By = None,
     method: Annotated[str, typer.Option(help="mh (with the SMD for polytomous items), smd or irt.")] = "mh",
     reference: Annotated[Codes, typer.Option(metavar="[COL=]VALUE", help="Default: the lowest code.")] = None,
@@ -121,13 +97,16 @@ def dif(
 ) -> None:
     """Differential item functioning: each group against a reference group."""
     references = {name.strip(): value for name, _, value in (text.rpartition("=") for text in reference or [])}
-    call(respond, "dif", by=by or [], method=method, reference=references, where=parse_conditions(where), per=per)
+    _answer(
+        call, respond, "dif", by=by, method=method, reference=references, where=parse_conditions(where), per=per, **file
+    )
 
 
 @commands.add
 def score(
-    call: Responses,
+    call: StudyOrFile,
     respond: Respond,
+    file: Reading,
     method: Annotated[str, typer.Option(help="eap, map, wle or sum.")] = "eap",
     where: Where = None,
     person_fit: Annotated[bool, typer.Option("--person-fit", help="Add lz and its p.")] = False,
@@ -136,11 +115,11 @@ def score(
 ) -> None:
     """A score for each student. Group results need plausible values instead."""
     options = {"method": method, "where": parse_conditions(where), "person_fit": person_fit}
-    options |= {"prior": _numbers(prior), "scale": _numbers(scale)}
+    options |= {"prior": prior, "scale": scale} | file
     if respond.out and respond.form is None and respond.out.suffix.lower() not in (".json", ".txt"):
-        call(_silently, "score", out=respond.out, **options)
+        _answer(call, _silently, "score", out=respond.out, **options)
     else:
-        call(respond, "score", **options)
+        _answer(call, respond, "score", **options)
 
 
 @commands.add
@@ -157,26 +136,11 @@ def information(
     overrides: Overrides = None,
 ) -> None:
     """Test response and information functions, conditional errors, and summed scores on the scale."""
-    file = {"scale": _numbers(scale), "D": metric}
-    _call(
-        data,
-        engine,
-        overrides,
-        file,
-        respond,
-        "information",
-        show=show,
-        at=_numbers(at),
-        per=per,
-        prior=_numbers(prior),
-    )
+    options = {"show": show, "at": at, "per": per, "prior": prior, "scale": scale, "D": metric}
+    _answer(Either(data, engine, overrides), respond, "information", **options)
 
 
 def _silently(call: Any, *arguments: Any, **options: Any) -> None:
     from groupscore.api.base import result_of
 
     result_of(call, *([call.__self__] if hasattr(call, "__self__") else []), *arguments, **options)
-
-
-def _numbers(text: str | None) -> list[str]:
-    return split_lists([text or ""])

@@ -1,6 +1,7 @@
 """The argument of a command that takes either a study file or a plain file."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from groupscore.cli.commands import BuiltBy
-from groupscore.cli.options import Engine, EngineOption, Overrides, Responder, open_study
+from groupscore.cli.options import Engine, EngineOption, Overrides, open_study
 from groupscore.cli.plain_files import Encoding, Sheet
 from groupscore.common.errors import InputError
 
@@ -24,17 +25,20 @@ class Either:
     sheet: Sheet = None
     encoding: Encoding = None
 
-    def __call__(self, respond: Responder, module: ModuleType, name: str, **options: Any) -> None:
+    def __call__(self, respond: Callable[..., None], module: ModuleType, name: str, **options: Any) -> None:
         """Call the study's method of that name, or the module's function, with the options that were given."""
         options |= {"sheet": self.sheet, "encoding": self.encoding}
         given = {option: value for option, value in options.items() if value not in (None, [], {})}
         function = getattr(module, name)
-        if self.data is None and next(iter(inspect.signature(function).parameters.values())).default is not None:
+        first, *_, last = inspect.signature(function).parameters.values()
+        if self.data is None and first.default is not None:
             raise InputError(f"Name a study file or a plain file, as in `groupscore {name} scores.csv`.")
         if Path(self.data or "").suffix.lower() not in (".yaml", ".yml"):
             if self.overrides:
                 raise InputError("--set is for a study file, whose name ends in .yaml.")
-            return respond(function, self.data, **given, engine=self.engine.value)
+            # Only a function that reads students takes an engine, among its further keywords.
+            reading = {"engine": self.engine.value} if last.kind is last.VAR_KEYWORD else {}
+            return respond(function, self.data, **given, **reading)
         method = getattr(open_study(Path(self.data or ""), self.engine, self.overrides), name)
         if foreign := given.keys() - inspect.signature(method).parameters:
             raise InputError(f"--{min(foreign).replace('_', '-')} is for a plain file. A study file says that itself.")

@@ -1,5 +1,6 @@
 """Opens a user's data by its kind."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,7 +22,7 @@ def each_input(data: Any) -> Iterator[Any]:
         for each in data:
             yield from each_input(each)
     else:
-        yield from matching(data) if isinstance(data, str) else [data]
+        yield from matching(os.fspath(data)) if isinstance(data, str | os.PathLike) else [data]
 
 
 def on_driver(data: Any) -> Any:

@@ -52,8 +52,8 @@ def open_table(
     encoding: str | None = None,
 ) -> PlainTable:
     """A path, a glob, a list of them, or a DataFrame. A session or a Spark DataFrame makes Spark the default."""
-    paths = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in _listed(data)]
-    if not paths or not all(isinstance(each, str) or hasattr(each, "columns") for each in paths):
+    paths = list(data) if isinstance(data, list | tuple) else [data]
+    if not paths or not all(isinstance(each, str | os.PathLike) or hasattr(each, "columns") for each in paths):
         raise InputError(f"Give the {purpose} as a path, or as a pandas or Spark DataFrame.")
     session = spark or next((each.sparkSession for each in paths if is_spark_frame(each)), None)
     sources = open_sources(paths, purpose, None, encoding, sheet)
@@ -63,10 +63,6 @@ def open_table(
 def small_table(data: Any, purpose: str, *, sheet: str | None = None, encoding: str | None = None) -> PlainTable:
     """A table that holds no student rows, for `whole`. A Spark DataFrame is brought to the driver."""
     return open_table(on_driver(data), purpose, sheet=sheet, encoding=encoding)
-
-
-def _listed(data: Any) -> list[Any]:
-    return list(data) if isinstance(data, list | tuple) else [data]
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +23,8 @@ from groupscore.stages.quality.dependability.source import Census, Row, ScoreSou
 from groupscore.study.records import read_records
 from groupscore.survey.totals import Observations
 from groupscore.survey.variance import Summary
+
+log = logging.getLogger(__name__)
 
 MOST_PARTS = 20
 _WORTHWHILE = 1.1
@@ -58,6 +61,10 @@ def composite(
                 "Say what the parts are: --score for each with --reliability, or their items with --part or --items."
             )
         parts = _by_part(list(zip(source.item_names(), subscales, strict=True)))
+        if not weights and (stated := source.composite_weights()):
+            # They weight scale scores. On raw sums they would count a subscale's length a second time.
+            weights, standardise = [stated[folded(name)] for name in parts], True
+            log.info("The study's composite_weight is applied to the subscales' z-scores. `--weights` gives others.")
     names = list(scores or parts)
     limits.require_within(len(names), MOST_PARTS, "parts", "Merge some of them.")
     if len(reliabilities) != len(scores) or not all(0 < each <= 1 for each in reliabilities):
@@ -82,7 +89,7 @@ def composite(
     table = [
         (cell, row | {"n": int(census.counts[target])})
         for target, cell in enumerate(census.cells.tolist())
-        for row in _rows(names, summary, target, min(weights, default=1) > 0)
+        for row in _rows(names, summary, target, min(weights, default=1) >= 0)
     ]
     return source.result(
         table, census, source.design.describe(1) + "; the reliabilities given count as exact" * bool(scores)

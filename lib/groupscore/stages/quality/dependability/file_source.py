@@ -4,45 +4,50 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from groupscore.common import limits
 from groupscore.common.arrays import Bools, Ints
+from groupscore.common.batches import Distinct, Sums
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.engine.protocol import ROW, Dataset
 from groupscore.files.source import folded
-from groupscore.files.values import code_text
+from groupscore.files.values import NO_NUMBER, code_text
 from groupscore.quality.generalizability.design import PERSONS
+from groupscore.stages.analysis.support import Verdicts
 from groupscore.stages.plain_files import Levels, PlainTable, RawBatch, levels_of, matrix_from
 from groupscore.stages.quality.dependability.rows import Rows, category_keys
 from groupscore.stages.quality.dependability.source import MOST_GROUPS, ScoreSource
+from groupscore.stages.quality.file_columns import is_no_item, like_missing_codes, weight_column
 from groupscore.survey.variance import Replication
 
 log = logging.getLogger(__name__)
 
 ID_COLUMNS = ("id", *PERSONS, *(f"{name}_id" for name in PERSONS))
-SITE_COLUMNS = ("site", "school", "centre", "center", "location")
-_NO_ITEMS = (*ID_COLUMNS, *SITE_COLUMNS, "room", "class", "form", "booklet", "weight", "score", "total", "name")
 RECORD = ROW
 """As a key, it makes each row a person of its own."""
 
 
 class FileSource(ScoreSource):
-    """Its persons count as a simple random sample."""
+    """Its persons count as a simple random sample. With `none` among the `missing` codes, any other is a score."""
 
     def __init__(
-        self, table: PlainTable, by: Sequence[str], where: Mapping[str, Sequence[Any]], weight: str | None
+        self,
+        table: PlainTable,
+        by: Sequence[str],
+        where: Mapping[str, Sequence[Any]],
+        weight: str | None,
+        missing: Sequence[Any],
     ) -> None:
         self.table, self.name, self.engine = table, table.name, table.engine
-        self._weight = table.column(weight, "for the weight") if weight and weight.casefold() != "none" else None
-        if weight is None and (found := table.find("weight")):
-            log.info("Weighting by column '%s'. `--weight none` leaves it unused.", found)
-            self._weight = found
+        self._weight, self._scored = weight_column(table, weight), list[str]()
+        self._missing = set(map(code_text, missing))
         self.design, self.weighted = Replication("srs", np.zeros((1, 0))), self._weight is not None
         self._where = conditions_on(table, where)
         by = list(dict.fromkeys(table.column(name, "in `by`") for name in by))
@@ -54,7 +59,9 @@ class FileSource(ScoreSource):
         numbers = [self.table.column(name, "for the scores") for name in numbers]
         keys = [name if name == RECORD else self.table.column(name, "which the analysis needs") for name in keys]
         columns = [name for name in dict.fromkeys([*numbers, *keys, *items, *self._taken]) if name != RECORD]
-        return self.table.batches(columns).map(_Reader(numbers, keys, list(items), self._by, self._where, self._weight))
+        self._scored = [*numbers, *items]
+        reader = _Reader(numbers, keys, list(items), self._by, self._where, self._weight, self._missing)
+        return self.table.batches(columns).map(reader)
 
     def levels(self, name: str) -> list[Any]:
         column = self.table.column(name, "which the analysis needs")
@@ -72,6 +79,27 @@ class FileSource(ScoreSource):
     def group_columns(self, cells: Ints) -> dict[str, Any]:
         places = np.unravel_index(cells, list(map(len, self._by))) if self._by else []
         return {each.column: [each.names[p] for p in found] for each, found in zip(self._by, places, strict=True)}
+
+    def _design_sums(self) -> Callable[[Rows], Sums] | None:
+        return None if code_text("none") in self._missing else _distinct_scores
+
+    def _judged(self, sums: Sums, cells: Ints, counts: Ints) -> tuple[Ints, Verdicts]:
+        for place, found in sorted(sums.get("scores", {}).items()):
+            scores = np.array(sorted(found.members or ()))
+            if strays := ",".join(map(code_text, scores[like_missing_codes(scores)].tolist())):
+                raise InputError(
+                    f"{self.name}, column '{self._scored[place]}' holds {strays}, which looks like no score. Give "
+                    f"--missing {strays} to leave it out, or --missing none if it is a score."
+                )
+        return super()._judged(sums, cells, counts)
+
+
+def _distinct_scores(rows: Rows) -> Sums:
+    order = np.argsort(rows.items.astype(np.uint16), kind="stable")
+    by_item = np.split(rows.scores[order], np.cumsum(np.bincount(rows.items))[:-1])
+    found = (np.unique(each[~np.isnan(each)]) for each in (*rows.numbers, *by_item))
+    most = limits.RESPONSE_CODES
+    return {"scores": {place: Distinct.of(each[: most + 1].tolist(), most) for place, each in enumerate(found)}}
 
 
 def conditions_on(table: PlainTable, where: Mapping[str, Sequence[Any]]) -> dict[str, set[str]]:
@@ -98,8 +126,7 @@ def item_columns(table: PlainTable, patterns: Sequence[str], taken: Collection[s
     """With no patterns, every column that is not put to another use and whose name does not show it to be no item."""
     if patterns:
         return matching(table.columns, patterns, table.name)
-    others = {*taken, *map(table.find, _NO_ITEMS)}
-    columns = [name for name in table.columns if name not in others]
+    columns = [name for name in table.columns if name not in taken and not is_no_item(name)]
     log.info("Taking %d columns for items: %s. `--columns` chooses others.", len(columns), listing(columns))
     return columns
 
@@ -112,15 +139,21 @@ class _Reader:
     by: list[Levels]
     where: dict[str, set[str]]
     weight: str | None
+    missing: set[str]
 
     def __call__(self, batch: RawBatch) -> Rows:
         batch = batch.filter(passing(batch, self.where))
+        for name in (*self.numbers, *self.items) if self.missing else ():
+            cells = pc.if_else(batch.has_code(name, self.missing), None, batch.table[name])
+            batch = replace(batch, table=batch.table.drop_columns(name).append_column(name, cells))
         numbers, scores = [batch.numbers(name)[:, None] for name in self.numbers], matrix_from(batch, self.items)
         keys = np.zeros((len(batch), len(self.keys)), np.uint64)
         scored = ~np.isnan(np.column_stack([*numbers, scores])).all(axis=1)
         for place, name in enumerate(self.keys):
             keys[:, place] = batch.rows if name == RECORD else category_keys(batch.table[name])
-            batch.refuse(scored & (keys[:, place] == 0), name, "the cell is empty. Fill it in, or remove the row.")
+            if name != RECORD:
+                unknown = scored & batch.has_code(name, {"", *map(code_text, NO_NUMBER)})
+                batch.refuse(unknown, name, "the cell is empty, or marked as missing. Fill it in, or remove the row.")
         cell = np.zeros(len(batch), np.int64)
         for levels in self.by:
             place_of = levels.places(batch)

@@ -87,6 +87,10 @@ class ScoreSource(ABC):
         """A column of a study's item table, for each item; None if there is no such column."""
         return None
 
+    def composite_weights(self) -> dict[str, float] | None:
+        """A study's weights of its subscales, by folded name."""
+        return None
+
     def is_together(self, key: str) -> bool:
         """Whether the rows of each value of that key already lie in one batch."""
         return False

@@ -87,6 +87,12 @@ class StudySource(ScoreSource):
             raise InputError(f"Some items have no {column} in the item table. Fill it in.")
         return values if all(values) else None  # type: ignore[return-value]
 
+    def composite_weights(self) -> dict[str, float] | None:
+        scales = self.items.scales
+        if scales.composite_weight is None:
+            return None
+        return dict(zip(map(folded, scales.subscales), scales.composite_weight.tolist(), strict=True))
+
     def is_together(self, key: str) -> bool:
         return not isinstance(self._key(key), Variable)
 

@@ -15,26 +15,38 @@ from groupscore.files.source import folded
 from groupscore.stages.quality.items import classical
 from groupscore.stages.quality.items.tabling import choice_of, number_pair
 from groupscore.stages.quality.items.takers import Request, Takers
+from groupscore.stages.quality.unused_options import refuse_unused
 
-_FEWEST_REPLICATIONS, _MOST_REPLICATIONS = 20, 10_000
+_FEWEST_REPLICATIONS, _USUAL_REPLICATIONS, _MOST_REPLICATIONS = 20, 100, 10_000
+_OPTIONS_OF_CHECKS = {
+    "items": ("per", "model"),
+    "curves": ("model",),
+    "q3": ("model",),
+    "rosenbaum": ("per",),
+    "parallel": ("per", "replications"),
+    "factors": ("per", "model", "factors"),
+    "simulation": ("model", "replications"),
+}
 
 
 @dataclass(frozen=True)
 class Analyses:
-    """`opener` reads the students as a request says."""
+    """`opener` reads the students as a request says. `model` is one that the user asked to have estimated."""
 
     opener: Callable[[Request], Takers]
     request: Request
+    model: str | None = None
 
     def reliability(self, show: str, per: str | None, booklets: Any) -> Result:
+        refuse_unused({"model": self.model}, "classical statistics")
         tables = {"test": classical.reliability_table, "items": classical.item_table, "options": classical.option_table}
         if make := choice_of(show, {**tables, "positions": None}, "table"):
-            if booklets is not None:
-                raise InputError("--booklets is for --show positions.")
+            refuse_unused({"booklets": booklets}, f"--show {show}")
             with self._opened(with_errors=folded(show) == "test") as takers:
                 return make(takers, per)
         from groupscore.stages.quality.items.positions import Booklets, position_table
 
+        refuse_unused({"per": per}, "--show positions")
         design = Booklets.read(booklets)
         with self._opened(contrasts=[design.variable], with_errors=True) as takers:
             return position_table(takers, design)
@@ -44,16 +56,21 @@ class Analyses:
 
         if not (variables := self.request.by):
             raise InputError("DIF compares groups. Name their variable with --by.")
+        refuse_unused({"per": per} if folded(method) == "irt" else {"model": self.model}, f"--method {method}")
         stated = reference if isinstance(reference, Mapping) else {} if reference is None else {"": reference}
         with self._opened(by=(), contrasts=variables, with_errors=True) as takers:
             return dif_table(takers, len(variables), method, {folded(name): each for name, each in stated.items()}, per)
 
-    def fit(self, show: str, per: str | None, replications: int, factors: int) -> Result:
+    def fit(self, show: str, per: str | None, replications: int | None, factors: int | None) -> Result:
         from groupscore.stages.quality.items import dimensionality, factor_counts, item_fit
         from groupscore.stages.quality.items.item_models import grid_for
         from groupscore.stages.quality.items.simulated_fit import simulation_table
 
-        if not _FEWEST_REPLICATIONS <= replications <= _MOST_REPLICATIONS:
+        given = {"per": per, "model": self.model, "replications": replications, "factors": factors}
+        used = choice_of(show, _OPTIONS_OF_CHECKS, "table")
+        refuse_unused({name: value for name, value in given.items() if name not in used}, f"--show {show}")
+        draws = _USUAL_REPLICATIONS if replications is None else replications
+        if not _FEWEST_REPLICATIONS <= draws <= _MOST_REPLICATIONS:
             raise InputError(f"Give from {_FEWEST_REPLICATIONS} to {_MOST_REPLICATIONS:,} replications.")
 
         def grid(takers: Takers) -> Any:
@@ -64,22 +81,23 @@ class Analyses:
             "curves": lambda takers: item_fit.curve_table(takers, grid(takers)),
             "q3": lambda takers: dimensionality.q3_table(takers, grid(takers)),
             "rosenbaum": partial(dimensionality.rosenbaum_table, per=per),
-            "parallel": partial(dimensionality.parallel_table, per=per, replications=replications),
-            "factors": partial(factor_counts.factor_table, per=per, most=factors),
-            "simulation": lambda takers: simulation_table(takers, grid(takers), replications),
+            "parallel": partial(dimensionality.parallel_table, per=per, replications=draws),
+            "factors": partial(factor_counts.factor_table, per=per, most=2 if factors is None else factors),
+            "simulation": lambda takers: simulation_table(takers, grid(takers), draws),
         }
-        make = choice_of(show, tables, "table")
         with self._opened(with_theta=folded(show) == "simulation") as takers:
-            return make(takers)
+            return tables[folded(show)](takers)
 
     def scores(
-        self, method: str, person_fit: bool, prior: Sequence[Any], scale: Sequence[Any], out: Path | None
+        self, method: str, person_fit: bool, prior: Sequence[float], scale: Sequence[float], out: Path | None
     ) -> Result:
         from groupscore.files.writers.choice import format_of, write_table
         from groupscore.stages.export.choice import gathered
         from groupscore.stages.quality.items.scores import student_scores
 
         prior, scale, form = number_pair(prior, "prior"), number_pair(scale, "scale"), format_of(out) if out else None
+        if folded(method) == "wle":
+            refuse_unused({"prior": prior or None}, "--method wle")
         with self._opened(individual=True) as takers:
             model, scales = takers.model(), takers.scales()
             if prior:

@@ -20,16 +20,13 @@ from groupscore.files.source import Declared, folded
 from groupscore.files.values import code_text, is_no_number
 from groupscore.stages.export.choosing import chosen
 from groupscore.stages.plain_files import PlainTable, RawBatch
+from groupscore.stages.quality.file_columns import is_no_item, like_missing_codes
 from groupscore.study.records import Record, read_records
 from groupscore.study.scoring import ANSWERED, NOT_PRESENTED, Outcome, Rule, scoring_rule
 from groupscore.study.sections.measurement import Scoring
 
 log = logging.getLogger(__name__)
 
-ID_COLUMN = re.compile(r"(student|person|examinee|candidate|respondent|pupil|case)?[ _.]?id|student|person|examinee")
-_NO_ITEM = re.compile(
-    r"|unnamed: ?\d+|.*[ _.]id|row|index|total([ _.]?score)?|sum|weight|school|form|booklet|sex|gender"
-)
 _RULE_COLUMNS = (
     "key",
     "score_map",
@@ -39,7 +36,6 @@ _RULE_COLUMNS = (
     "multiple_code",
     "unscorable_codes",
 )
-_USUAL_MISSING_CODE = re.compile(r"9*[6789]|(7|8)\1+")
 
 
 @dataclass(frozen=True)
@@ -98,7 +94,7 @@ def _records(table: PlainTable, choice: ItemChoice, taken: Collection[str]) -> d
             listed = [record for record in listed if folded(record.required("item")) in wanted]
         return {table.column(record.required("item"), f"an item of {record.file}"): record for record in listed}
     if not choice.columns:
-        named = [name for name in named if not (ID_COLUMN.fullmatch(folded(name)) or _NO_ITEM.fullmatch(folded(name)))]
+        named = [name for name in named if not is_no_item(name)]
     return {name: Record(table.name, 0, {"item": name}) for name in named if name not in taken}
 
 
@@ -156,11 +152,7 @@ def _refuse_non_scores(file: str, rows: Batches[RawBatch], column: str, codes: l
         if not np.isnan(scores).all():
             rows.sum(partial(_read_numbers, column))
         raise InputError(f"{where} holds no scores. To score it, give its `key` in an item table, with --items.")
-    suspect = np.array([bool(_USUAL_MISSING_CODE.fullmatch(code)) for code in codes], bool)
-    gaps, wrong = np.diff(scores), (scores < 0) | (scores > (top or np.inf))
-    for place, gap in enumerate(gaps if top is None else []):
-        if suspect[place + 1 :].all() and gap > 2 * gaps[:place].max(initial=1):
-            wrong[place + 1 :] = True
+    wrong = (scores < 0) | (like_missing_codes(scores) if top is None else scores > top)
     if wrong.any():
         strays = ",".join(np.array(codes)[wrong])
         raise InputError(

@@ -23,8 +23,10 @@ from groupscore.stages.cells import Cells
 from groupscore.stages.export.students import Column, Columns
 from groupscore.stages.ingest.responses import Scorer
 from groupscore.stages.plain_files import Levels, PlainTable, RawBatch, levels_of
-from groupscore.stages.quality.items.file_items import ID_COLUMN, FileItems, ItemChoice
+from groupscore.stages.quality.file_columns import ID_COLUMN, weight_column
+from groupscore.stages.quality.items.file_items import FileItems, ItemChoice
 from groupscore.stages.quality.items.takers import Request, Takers, Unroller, distinct_names, options_of
+from groupscore.stages.quality.unused_options import refuse_unused
 from groupscore.study.item_bank import ONLY_SUBSCALE, ItemBank
 from groupscore.study.records import Record
 from groupscore.study.scale_table import ScaleTable
@@ -44,13 +46,7 @@ class FileTakers(Takers):
     def __init__(
         self, table: PlainTable, choice: ItemChoice, weight: str | None, model: FileModel, request: Request
     ) -> None:
-        weight = (
-            table.find("weight")
-            if weight is None
-            else None
-            if folded(weight) == "none"
-            else table.column(weight, "the weight")
-        )
+        weight = weight_column(table, weight)
         self.engine, self.design, self.weighted, self._model = table.engine, None, weight is not None, model
         groups = [table.column(name, "to group by") for name in (*request.by, *request.contrasts)]
         if len(set(groups)) < len(groups):
@@ -106,6 +102,7 @@ class FileTakers(Takers):
 
     def _bank(self, records: list[Record]) -> ItemBank | None:
         if self._model.name or not any(record.text("b") or record.text("step1") for record in records):
+            refuse_unused({"D": self._model.metric}, "items that have no given parameters")
             return None
         return ItemBank.of_records(records, self._model.metric)
 

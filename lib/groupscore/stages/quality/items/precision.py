@@ -17,8 +17,9 @@ from groupscore.quality.items.precision import functions, reliabilities
 from groupscore.quality.items.sections import Sections
 from groupscore.stages.published_items import PublishedItems
 from groupscore.stages.quality.items.study_takers import StudyTakers
-from groupscore.stages.quality.items.tabling import Piece, choice_of, number_pair, numbers, result
+from groupscore.stages.quality.items.tabling import Piece, choice_of, number_pair, result
 from groupscore.stages.quality.items.takers import Request, distinct_names
+from groupscore.stages.quality.unused_options import refuse_unused
 from groupscore.study.item_bank import ItemBank
 from groupscore.study.scale_table import ScaleTable
 
@@ -76,7 +77,8 @@ def _tests(
 def precision_table(tests: Iterator[Subtest], table: str, at: Sequence[float]) -> Result:
     """Without `at`, functions are given from -4 to 4 SDs of the population, in quarters."""
     rows_of = choice_of(table, {"test": _test, "items": _items, "sums": _sums, "reliability": _reliability}, "table")
-    at = numbers(at, "at")
+    if rows_of in (_sums, _reliability):
+        refuse_unused({"at": at or None}, f"--show {table}")
     limits.require_within(len(at), _MOST_THETAS, "values of theta", "Give fewer.")
     return result(
         {"section": test.section, "subscale": test.subscale}

@@ -29,21 +29,11 @@ def choice_of(name: str, known: Mapping[str, T], what: str) -> T:
     return known[folded(name)]
 
 
-def numbers(given: Sequence[Any], option: str) -> list[float]:
-    try:
-        if np.isfinite(found := [float(each) for each in given]).all():
-            return found
-    except (TypeError, ValueError):
-        pass
-    raise InputError(f"`{option}` takes numbers, between commas.")
-
-
-def number_pair(given: Sequence[Any], option: str) -> list[float]:
+def number_pair(given: Sequence[float], option: str) -> Sequence[float]:
     """A centre and a positive spread, or nothing."""
-    found = numbers(given, option)
-    if found and (len(found) != 2 or found[1] <= 0):
+    if given and (len(given) != 2 or given[1] <= 0):
         raise InputError(f"`{option}` takes two numbers, the second positive, as in 0,1 or 250,50.")
-    return found
+    return given
 
 
 def per_test(sections: Sections, function: Callable[[tuple[int, int], Sheet], Sums], sheet: Sheet) -> Sums:
