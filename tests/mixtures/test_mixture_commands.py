@@ -1,16 +1,21 @@
 import io
 import re
 import shlex
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from groupscore import InputError
+from groupscore.models import fitting
+from groupscore.models.ascent import climb
+from groupscore.models.fitting import Estimates
 from groupscore.stages.models.mixtures import groups
+from groupscore.stages.models.mixtures.inference import Inference
 from support.shared import ROOT
 from support.studies import Simulated, command
 
-GIVEN = {"calibration.parameters": "given", "calibration.origin": None, "conditioning.plausible_values": 2}
+GIVEN = {"calibration.parameters": "given", "calibration.origin": None}
 LEVELS = {"levels": {"number": {"Basic": 225, "Proficient": 275}}}
 FORMULA = "number ~ sex + resources"
 
@@ -25,8 +30,9 @@ def simulated(tmp_path_factory):
     guessers = random.random(2000) < np.where(students.sex == 1, 0.3, 0.1)
     for item in made.items.item[made.items.subscale == "geometry"]:
         students[item] = students[item].mask(guessers & students[item].notna(), (random.random(2000) < 0.2) * 1)
+    students["lone"] = (students.school > 1) * 1
     students.to_parquet(made.folder / "students.parquet")
-    made.study(GIVEN).run()
+    made.study(GIVEN).calibrate()
     return made
 
 
@@ -49,10 +55,12 @@ def test_the_normal_distribution_agrees_with_direct_estimation(study, variance):
 
 
 @pytest.mark.parametrize("statistic", ["mean", "sd", "percentile", "levels"])
-def test_so_do_its_statistics(study, statistic):
+def test_so_do_its_statistics(simulated, study, statistic):
     direct = study.regress(FORMULA, method="direct", statistic=statistic)
     found = study.regress(FORMULA, distribution="normal", statistic=statistic)
     assert found.group.unique().tolist() == ["all", "sex=1", "sex=2"]
+    counts = simulated.students.dropna(subset="resources").groupby("sex").size()
+    assert found.groupby("group").n.first().tolist() == [counts.sum(), *counts]
     found = found[found.group == "all"]
     assert found.term.tolist() == direct.term.tolist()
     assert found.estimate.to_numpy() == pytest.approx(direct.estimate.to_numpy(), abs=0.03)
@@ -88,11 +96,11 @@ def test_the_guessing_class_is_found_where_it_was_put(study):
     assert abs(found.estimate["guessing_share"] - 0.2) < 3 * found.se["guessing_share"]
 
 
-def test_factors_default_to_the_subscales(study):
+def test_factors_default_to_the_subscales(simulated, study):
     found = study.factors(where={"sex": 2}, model="rasch")
     assert found[found.term == "correlation"].factor.tolist() == ["number:geometry"]
     assert set(found[found.term == "slope"].flag) == {"fixed"}
-    assert found.n[0] == 2000 - (study.estimate("number", where={"sex": 1}).n[0])
+    assert found.n[0] == (simulated.students.sex == 2).sum()
 
 
 def test_weights_order_and_unused_columns_change_nothing(simulated, study):
@@ -115,6 +123,22 @@ def test_the_reporting_rules_hold(simulated):
         study.regress("number ~ 1", distribution="normal", by="group").iloc[-1],
     ]
     assert all(np.isnan(row.estimate) and row.flag.startswith("suppressed") for row in rural)
+
+
+def test_a_reference_category_in_one_school_has_no_error(study):
+    found = study.regress("number ~ C(lone)", distribution="normal", statistic="mean").set_index("group")
+    assert np.isnan(found.se["lone=0"])
+    assert "in one school" in found.flag["lone=0"]
+
+
+def test_the_intervals_of_shares_and_correlations_stay_in_their_range():
+    values, se = np.array([0.09, 0.95]), np.array([0.09, 0.05])
+    fit = SimpleNamespace(students=10**9, point=values)
+    found = Inference().columns(["component_share", "correlation"], Estimates(values, np.diag(se)), fit)
+    margins = 1.959964 * np.array([-1, 1])
+    share = 1 / (1 + 0.91 / 0.09 * np.exp(-margins / 0.91))
+    correlation = np.tanh(np.arctanh(0.95) + margins * 0.05 / (1 - 0.95**2))
+    np.testing.assert_allclose(np.transpose([found["ci_low"], found["ci_high"]]), [share, correlation], rtol=1e-5)
 
 
 def test_an_aliased_term_is_named(study):
@@ -152,10 +176,13 @@ def test_the_manuals_examples_run(simulated, capsys):
         assert pd.read_csv(io.StringIO(out)).n.min() > 500
 
 
-def test_spark_gives_the_same_answers(simulated, study, spark):
-    on_spark = simulated.study(GIVEN, spark=spark)
-    for call in (
-        lambda each: each.regress(FORMULA, distribution="skewed", missing="ml", by="sex"),
-        lambda each: each.factors(items="number", model="rasch", variance="taylor"),
-    ):
-        pd.testing.assert_frame_equal(call(on_spark), call(study), rtol=1e-5, atol=1e-5)
+def test_spark_gives_the_same_answers(simulated, study, spark, monkeypatch):
+    """Groups are fitted whole inside a task. A pooled fit takes the same steps on each engine, so a few will do."""
+    both = simulated.study(GIVEN, spark=spark), study
+    found = [each.regress(FORMULA, distribution="skewed", missing="ml", by="sex") for each in both]
+    pd.testing.assert_frame_equal(*found, rtol=1e-5, atol=1e-5)
+    monkeypatch.setattr(
+        fitting, "climb", lambda evaluate, parameters, start, *_: climb(evaluate, parameters, start, 30)
+    )
+    found = [each.factors(items="number", model="rasch", variance="taylor") for each in both]
+    pd.testing.assert_frame_equal(*found, rtol=1e-5, atol=1e-5)

@@ -80,6 +80,8 @@ def test_a_model_that_is_not_identified_says_why(study, formula, message):
         (SCHOOLS, {"method": "direct"}, "no `items`"),
         (SCHOOLS, {"draws": 5}, "model of the item responses"),
         (SCHOOLS, {"family": "logistic"}, "no key 'family'"),
+        (SCHOOLS, {"method": "direct", "draws": 0}, "greater than or equal to 1"),
+        (SCHOOLS, {"effects": True, "details": True}, "adds to the coefficients"),
         (SCHOOLS, {"pool": "average"}, "not averaged"),
     ],
 )

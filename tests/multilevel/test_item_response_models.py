@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from groupscore import InputError
+from groupscore.models.multilevel import fitting
+from groupscore.stages.models.multilevel import predictions
 from support.multilevel import item_table
 
 FULL = "math ~ x + school_x + unit_x + (1 + x | school) + (1 | unit)"
@@ -65,6 +68,16 @@ def test_plausible_values_are_like_the_truth_at_every_level(tested):
     assert values.var().mean() == pytest.approx(truth.var(), rel=0.06)
 
 
+def test_draws_are_of_the_chosen_students_and_within_a_limit(tested, monkeypatch):
+    _, frame, study = tested
+    request = {"formula": "math ~ (1 | school)", "method": "direct", "where": {"unit": [2, 5, 9]}}
+    chosen = frame.id[frame.unit.isin([2, 5, 9])].tolist()
+    monkeypatch.setattr(predictions, "DRAWN_VALUES", 2 * len(chosen))
+    assert study().regress(**request, draws=2).id.tolist() == chosen
+    with pytest.raises(InputError, match="fewer draws"):
+        study().regress(**request, draws=3)
+
+
 def test_students_alone_have_the_calibrated_distribution(tested):
     study = tested[2]()
     table, (group,) = study.regress("math ~ (1 | student)", method="direct"), study.export("groups").to_dict("records")
@@ -81,6 +94,7 @@ def test_errors_carry_the_link_to_held_items(opened, tested):
     other = study.regress("math ~ x", method="joint")
     assert joint.estimate.tolist() == pytest.approx([*other.estimate[:2], other.estimate[2] ** 2], abs=1e-3)
     assert joint.se[:2].tolist() == pytest.approx(other.se[:2].tolist(), rel=0.06)
+    assert all("link to the held items" in each.attrs["variance"] for each in (joint, other))
     assert (joint.se / held.se).min() > 1
     assert (joint.se / held.se).max() > 1.2
 
@@ -98,7 +112,9 @@ def test_the_weights_scale_the_row_order_and_unused_columns_change_nothing(opene
     pd.testing.assert_frame_equal(first[["estimate", "se"]], second[["estimate", "se"]], rtol=1e-6)
 
 
-def test_spark_gives_the_same_fit(tested, spark):
+def test_spark_gives_the_same_fit(tested, spark, monkeypatch):
+    """The engines take the same steps, so the first few will do."""
+    monkeypatch.setattr(fitting, "TOLERANCE", 100)
     study, model = tested[2], "math ~ x + (1 | unit/school)"
     found, expected = (
         study(engine=engine).regress(model, method="direct", effects=True) for engine in ("spark", "local")

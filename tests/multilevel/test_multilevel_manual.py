@@ -12,9 +12,8 @@ from support.studies import Simulated, command
 
 def test_the_examples_run(tmp_path, capsys):
     manual, simulated = (ROOT / "docs/multilevel.md").read_text(), Simulated(tmp_path, students=600, items=12, strata=4)
-    simulated.study(
-        {"calibration.parameters": "given", "calibration.origin": None, "conditioning.plausible_values": 2}
-    ).run()
+    given = {"calibration.parameters": "given", "calibration.origin": None, "conditioning.plausible_values": 2}
+    simulated.study(given | {"quality.enabled": False, "tables": []}).run()
     lines = re.findall(r"^    groupscore regress study\.yaml (.*)$", manual, re.MULTILINE)
     assert len(lines) >= 4
     for line in lines:

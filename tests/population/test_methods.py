@@ -80,7 +80,7 @@ def students(mean, covariance):
     return integration.Students(likelihoods, mean, covariance, scored.sites, few.keys, np.uint64(1))
 
 
-MEAN, COVARIANCE = np.random.default_rng(1).normal(0, 0.4, (2, 30)), np.array([[0.8, 0.6], [0.6, 0.7]])
+MEAN, COVARIANCE = np.random.default_rng(1).normal(0, 0.4, (2, 300)), np.array([[0.8, 0.6], [0.6, 0.7]])
 
 
 def test_quadrature_matches_a_fine_grid():
@@ -97,18 +97,28 @@ def test_quadrature_matches_a_fine_grid():
         assert posterior.mean[:, student] == pytest.approx(np.tensordot(density, grid, 2) / density.sum(), abs=1e-3)
 
 
-@pytest.mark.parametrize(("method", "tolerance"), [("quadrature", 2e-3), ("gls", 1e-6), ("laplace", 0.05)])
-def test_gradients_match_finite_differences(method, tolerance):
-    integrate, at = METHODS[method].integrate, students(MEAN, COVARIANCE)
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "mcmc"])
+def test_gradients_match_finite_differences(method):
+    """Student by student, of the exact likelihood, as a share of their spread. `gls` has a likelihood of its own."""
+    at = students(MEAN, COVARIANCE)
+    exact = integration.own_estimates if method == "gls" else integration.quadrature
+    tolerance = {"gls": 1e-6, "quadrature": 2e-4, "propagation": 2e-4, "laplace": 0.01, "sur": 0.1}.get(method, 0.06)
+    posterior = METHODS[method].integrate(at)[1]
+    for found, name, shift in (
+        (posterior.gradient[0], "mean", np.array([[1], [0]])),
+        (posterior.gradient.prod(axis=0) - posterior.information[0, 1], "covariance", 1 - np.eye(2)),
+    ):
+        up, down = (exact(replace(at, **{name: getattr(at, name) + way * shift}))[1] for way in (1e-4, -1e-4))
+        slope = (up.log_likelihood - down.log_likelihood) / 2e-4
+        assert np.sqrt(np.mean((found - slope) ** 2)) < tolerance * slope.std()
 
-    def slope(name, shift):
-        up, down = (integrate(replace(at, **{name: getattr(at, name) + way * shift}))[1] for way in (1e-4, -1e-4))
-        return (up.log_likelihood - down.log_likelihood).mean() / 2e-4
 
-    posterior = integrate(at)[1]
-    assert posterior.gradient[0].mean() == pytest.approx(slope("mean", np.array([[1], [0]])), abs=tolerance)
-    by_covariance = (posterior.gradient.prod(axis=0) - posterior.information[0, 1]).mean()
-    assert by_covariance == pytest.approx(slope("covariance", 1 - np.eye(2)), abs=tolerance)
+def test_the_gibbs_sampler_s_residuals_are_draws_from_the_posterior():
+    at = students(MEAN, COVARIANCE)
+    exact = integration.quadrature(at)[1]
+    residuals = [integration.drawn_residuals(replace(at, stream=np.uint64(each)))[1].gradient for each in range(10)]
+    standard = (residuals + MEAN - exact.mean) / np.sqrt(np.einsum("kks->ks", exact.covariance))
+    assert [standard.mean(), standard.std()] == pytest.approx([0, 1], abs=0.04)
 
 
 def test_methods_go_by_their_programs_names_too():

@@ -3,8 +3,10 @@
 import json
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
+from groupscore.models.direct.integrals import Point
 from support.shared import primer_study, shared
 
 TERMS = "DSEX + (SDRACEM == 2) + (SDRACEM == 3) + (SDRACEM == 4) + (SDRACEM >= 5)"
@@ -35,9 +37,8 @@ def test_the_composite_matches_dire_and_the_pairwise_correlations(primer):
     case = reference("06_direct_estimation", "direct-composite-q34")
     found = primer().regress(f"composite ~ {TERMS}", method="direct", variance="taylor", details=True)
     tolerance, estimates = case["tolerance"], found.set_index("term")["estimate"]
-    # The peer's 34 nodes cut off the tails. For algebra that alone moves its errors by up to 0.2%.
-    other_grid = tolerance | {"se_rel": tolerance["se_rel"] + 0.002}
-    assert_rows(found[:6], case["rows"], tolerance["estimate_abs_other_quadrature"], other_grid)
+    expected = [row["estimate"] for row in case["rows"]]
+    assert estimates[:6].tolist() == pytest.approx(expected, abs=tolerance["estimate_abs_other_quadrature"])
     assert estimates["residual_sd"] == pytest.approx(case["residual_sd"], abs=tolerance["residual_sd_abs"])
     order, matrix = case["residual_correlations"].values()
     correlations = estimates.filter(like="correlation")
@@ -46,6 +47,15 @@ def test_the_composite_matches_dire_and_the_pairwise_correlations(primer):
     ]
     assert len(expected) == 10
     assert correlations.tolist() == pytest.approx(expected, abs=tolerance["correlation_abs"])
+
+
+def test_the_composite_has_dire_s_errors_on_dire_s_grid(primer, monkeypatch):
+    """Its 34 nodes from -4 to 4 cut off the tails, which moves the errors by more than their tolerance."""
+    monkeypatch.setattr(Point, "spacing", 8 / 33)
+    monkeypatch.setattr(Point, "lattice", lambda *_: np.arange(34) - 16.5)
+    case = reference("06_direct_estimation", "direct-composite-q34")
+    found = primer().regress(f"composite ~ {TERMS}", method="direct", variance="taylor")
+    assert_rows(found[:6], case["rows"], case["tolerance"]["estimate_abs"], case["tolerance"])
 
 
 def test_joint_estimation_matches_tam(tmp_path):

@@ -11,6 +11,7 @@ from support.studies import Simulated
 STRATA = 5
 PLAIN = {"conditioning": {"main": ["sex"], "components": "none", "school_effects": False}, "tables": [], "levels": {}}
 PLAIN |= {"calibration": {"parameters": "estimate", "origin": "sample", "standard_errors": False}}
+PLAIN |= {"quality.enabled": False}
 REFIT = PLAIN | {"conditioning.refit_replicates": True}
 
 

@@ -38,6 +38,9 @@ class Population:
     centre: float
     unit: float
 
+    def students(self) -> Ints:
+        return self.batches.sum(lambda batch: {"students": batch.groups.sum(axis=0)})["students"]
+
     def mean(self) -> Estimates:
         found = self._averages(_mean, np.zeros((1, 1)))
         return Estimates(self.centre + self.unit * found.values, self.unit * found.deviations)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from groupscore.common.arrays import Floats
+from groupscore.common.arrays import Floats, Ints
 from groupscore.irt.expectation import relative_density
 from groupscore.irt.items import Items
 from groupscore.irt.models import log_probabilities
@@ -39,6 +39,11 @@ class Point:
         """Fine enough for the narrowest posterior, the prior and the steepest item."""
         return float(min(1.2 / np.sqrt(2.5 / self.sd**2 + self.sharpness), 1.1 / np.abs(self.items.slope).max()))
 
+    def lattice(self, means: Floats) -> Ints:
+        """The multiples of the spacing that students with these means need."""
+        reach = int(_REACH * self.sd / self.spacing) + 2
+        return np.unique(np.unique(np.rint(means / self.spacing)).astype(int)[:, None] + np.arange(-reach, reach + 1))
+
 
 def sharpness_of(items: Items, responses: Responses) -> float:
     of_outcome = np.repeat((items.slope * items.max_score) ** 2 / 4, items.categories)
@@ -51,8 +56,7 @@ class Posteriors:
     def __init__(self, point: Point, x: Floats, responses: Responses) -> None:
         self.point, self.x, self.responses = point, x, responses
         self.mean, spacing, sd = point.coefficients @ x, point.spacing, point.sd
-        window = np.arange(-(reach := int(_REACH * sd / spacing) + 2), reach + 1)
-        self.lattice = np.unique(np.unique(np.rint(self.mean / spacing)).astype(int)[:, None] + window)
+        self.lattice = point.lattice(self.mean)
         self.nodes = self.lattice * spacing
         table = log_probabilities(point.items, self.nodes).reshape(-1, len(self.nodes))
         shape = len(responses), len(table)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from groupscore.common.result import Result
 from groupscore.models.direct import distribution
@@ -16,34 +16,24 @@ from groupscore.models.direct.estimator import Estimator, Joint
 from groupscore.models.direct.respondents import Respondents
 from groupscore.stages.analysis.measures import cuts_of
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.calibrate import chance_of, item_priors
-from groupscore.stages.models.latent import Latent
+from groupscore.stages.models.joint import anchors, priors_on_theta, scale_note
 from groupscore.stages.models.observations import ModelData, Observations, observations
+from groupscore.stages.models.request import StatisticRequest
 from groupscore.stages.published_items import PublishedItems
 from groupscore.stages.regression.fitted import Fitted
 from groupscore.stages.regression.plan import Plan
 from groupscore.stages.regression.regress import INFERENCE
-from groupscore.stages.regression.request import Request
-from groupscore.study.item_table import ItemTable
-from groupscore.study.sections.base import OneOrMore
-from groupscore.study.sections.results import Table
 from groupscore.survey.intervals import wilson_interval
 from groupscore.survey.regression.basis import Basis
 
 
-class DirectRequest(Request):
-    """With a `statistic`, the result is that of the fitted distribution and not the coefficients."""
-
+class DirectRequest(StatisticRequest):
     method: Literal["pv", "direct", "joint"]
-    statistic: Literal["mean", "sd", "percentile", "levels"] | None = None
-    at: OneOrMore[Annotated[float, Field(gt=0, lt=100)]] = Field(default_factory=list, max_length=101)
     details: bool = False
     design_effects: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.at and self.statistic != "percentile":
-            raise ValueError("`at` is for the statistic percentile.")
         if self.details and self.statistic:
             raise ValueError("`details` adds to the coefficients, which a `statistic` replaces. Leave one out.")
         return self
@@ -77,7 +67,10 @@ def regress_directly(published: Published, request: DirectRequest) -> Result:
         fits = (fitted.fits.get(target) for target in data.prepared.targets)
         of_targets = [np.nan if fit is None else fit.subscales[0].log_likelihood for fit in fits]
         table["log_likelihood"] = np.bincount(data.prepared.cell, of_targets)[:, None]
-    return fitted.result(shown, table, numbers["flag"])
+    result = fitted.result(shown, table, numbers["flag"])
+    if data.latent and request.method == "joint":
+        return replace(result, variance=f"{result.variance}; {scale_note(data.latent)}")
+    return result
 
 
 def _with_measurement_error(plan: Plan) -> Plan:
@@ -95,23 +88,15 @@ def _estimator(published: Published, request: DirectRequest, data: ModelData) ->
         case "sd":
             statistic = distribution.StandardDeviation()
         case "percentile":
-            statistic = distribution.Percentiles(tuple(Table(statistic="percentile", at=request.at).percents))
+            statistic = distribution.Percentiles(request.percents)
         case "levels":
             statistic = distribution.Levels(cuts_of(published, replace(data.plan.outcomes[0].source, name=latent.name)))
-    joint = _joint(published, latent, request.details) if request.method == "joint" else None
+    joint = None
+    if request.method == "joint":
+        joint = Joint(anchors(latent), priors_on_theta(PublishedItems(published), latent), request.details)
     return Estimator(
         latent.items, latent.subscale_of_item, latent.subscales, latent.offset, latent.slopes, joint, statistic
     )
-
-
-def _joint(published: Published, latent: Latent, report_items: bool) -> Joint:
-    """Items that anchored the calibration anchor this fit. Where all were given, all are estimated."""
-    run, items, subscale = PublishedItems(published), latent.items, latent.subscale_of_item
-    held = ~latent.estimated & (np.bincount(subscale, latent.estimated) > 0)[subscale]
-    chance = chance_of(run.outcomes, len(run.items))[latent.chosen]
-    metric = run.table["metric"].to_numpy()[latent.chosen]
-    table = ItemTable([], items.names.tolist(), items.models.tolist(), latent.subscales, subscale, held, metric)
-    return Joint(held, item_priors(published.settings.calibration.priors, table, chance), report_items)
 
 
 def _respondents(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from groupscore.common import limits
-from groupscore.common.arrays import Floats
 from groupscore.common.batches import Batches
 from groupscore.common.result import Result
+from groupscore.models.direct.distribution import Levels, Percentiles
 from groupscore.models.distributions import DistributionFit, Sampled, fit_distribution
 from groupscore.models.fitting import Estimates
 from groupscore.models.whitening import Design
@@ -23,10 +23,8 @@ from groupscore.stages.models.mixtures.groups import Fitter, Group, Rows, Terms,
 from groupscore.stages.models.mixtures.inference import as_rows, withheld
 from groupscore.stages.models.mixtures.request import MixtureRequest
 from groupscore.stages.models.observations import Observations
-from groupscore.study.sections.results import Table
 from groupscore.survey.intervals import wilson_interval
 from groupscore.survey.regression.wald import wald_test
-from groupscore.survey.statistics import Levels
 
 STATISTICS = 3_000
 
@@ -108,16 +106,16 @@ def _statistics(
 ) -> Rows:
     population, groups = fitted.population, parts.columns.names
     if request.statistic == "percentile":
-        percents = Table(statistic="percentile", at=request.at).percents
-        terms, found = [f"p{each:.10g}" for each in percents], population.percentiles(percents)
+        terms, found = Percentiles(request.percents).terms, population.percentiles(request.percents)
     elif request.statistic == "levels":
-        terms, found = _levels(cuts, population.below(list(cuts.values())), len(groups))
+        terms, found = Levels(dict(cuts)).terms, _levels(cuts, population.below(list(cuts.values())))
     else:
         terms, found = [str(request.statistic)], population.mean() if request.statistic == "mean" else population.sd()
     columns = group.inference.columns(terms * len(groups), found, fitted.fit)
     del columns["p"]
+    columns["n"] = np.repeat(population.students(), len(terms))
     if request.statistic == "levels":
-        counted = columns["estimate"], columns["se"], columns["df"], np.array(fitted.fit.students)
+        counted = columns["estimate"], columns["se"], columns["df"], columns["n"]
         columns["ci_low"], columns["ci_high"] = wilson_interval(*counted, group.inference.confidence)
     heads = [
         (name, label, term)
@@ -133,19 +131,14 @@ def _statistics(
                 **row,
                 "flag": "no estimate" * bool(np.isnan(row["estimate"])),
             },
-            name,
+            group.own_column(name),
         )
         for (name, label, term), row in zip(heads, as_rows(columns), strict=True)
     ]
 
 
-def _levels(cuts: Mapping[str, float], below: Estimates, groups: int) -> tuple[list[str], Estimates]:
-    """Each level's percentage from the lowest up, and then the percentages at or above each cut."""
-
-    def percents(shares: Floats, whole: float) -> Floats:
-        shares = shares.reshape(groups, len(cuts), -1)
-        return 100 * np.hstack([np.diff(shares, axis=1, prepend=0, append=whole), whole - shares]).reshape(
-            -1, shares.shape[2]
-        )
-
-    return Levels(dict(cuts)).terms, Estimates(percents(below.values, 1)[:, 0], percents(below.deviations, 0))
+def _levels(cuts: Mapping[str, float], below: Estimates) -> Estimates:
+    """Each group's percentages, from its shares below the cuts."""
+    finished = [Levels(dict(cuts)).finish(1 - each[None]) for each in below.values.reshape(-1, len(cuts))]
+    deviations = -finished[0][1] @ below.deviations.reshape(len(finished), len(cuts), -1)
+    return Estimates(np.concatenate([values for values, _ in finished]), np.concatenate(deviations))

@@ -102,6 +102,11 @@ class Group:
         flag, no_estimate, no_error = self.marks.get(column) or self.marks[""]
         return withheld(row, flag, np.nan if no_estimate else None) if no_estimate or no_error else row
 
+    def own_column(self, category: str) -> str:
+        """The column whose mark speaks for a category. A reference's has passed to those that are measured from it."""
+        heirs = (name for name, (flag, *_) in self.marks.items() if flag.endswith(f"({category})"))
+        return category if category in self.marks else next(heirs, "")
+
     def dropped(self, kind: str, terms: Terms, kept: list[str]) -> Rows:
         """Rows for the columns that were asked for but say nothing that others do not."""
         columns, flag = terms.columns, "dropped: zero for every student, or aliased with other terms"
@@ -216,7 +221,7 @@ def _table(judged: ModelData, data: ModelData, fitted: Mapping[int, Rows]) -> di
             else "no estimate: no student is complete"
         )
         own = fitted.get(target) or [{"flag": unfitted}]
-        rows += [row | {"n": students} for row in own]
+        rows += [{"n": students} | row for row in own]
         targets += [target] * len(own)
     names = [
         name

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from groupscore.common.arrays import Floats, Ints
 from groupscore.models.fitting import Estimates, Fit
@@ -16,6 +17,14 @@ from groupscore.survey.variance import Replicated, Replication, summarise
 
 SIMPLE = Replication("srs", np.zeros((1, 0)))
 _ON_LOGS = ("variance", "sd", "sd_ratio")
+_LOWEST = {
+    "component_share": 0,
+    "guessing_share": 0,
+    "guessing_success": 0,
+    "explained_common_variance": 0,
+    "correlation": -1,
+}
+"""Of what can be no more than 1."""
 _TESTED = ("coefficient", "guessing", "slope", "loading", "correlation", "skewness", "excess_kurtosis", "sd_ratio")
 
 
@@ -67,7 +76,10 @@ class Inference:
         return summarise(replicated, design, np.array([fit.students])).df[0]
 
     def columns(self, kinds: list[str], estimates: Estimates, fit: Fit) -> dict[str, Any]:
-        """What is positive by nature has its interval, and a ratio its test, on the log scale."""
+        """What is positive by nature has its interval, and a ratio its test, on the log scale.
+
+        A share's or a correlation's interval is that of the logit of its place in its range, as Fisher's z is.
+        """
         values, se = estimates.values, np.where(estimates.se > 1e-8 * np.abs(estimates.values), estimates.se, np.nan)
         df = np.where(np.isnan(se), np.nan, self.df(estimates, fit))
         logged = np.array([kind.endswith(_ON_LOGS) for kind in kinds]) & (values > 0)
@@ -77,6 +89,13 @@ class Inference:
             np.where(logged, np.exp(np.minimum(each, 700)), each)
             for each in t_interval(centre, error, df, self.confidence)
         )
+        lowest = np.array([_LOWEST.get(kind, np.nan) for kind in kinds], float)
+        inside = (values > lowest) & (values < 1)
+        lowest, share = lowest[inside], (values[inside] - lowest[inside]) / (1 - lowest[inside])
+        logits = t_interval(
+            logit(share), se[inside] / ((1 - lowest) * share * (1 - share)), df[inside], self.confidence
+        )
+        low[inside], high[inside] = (lowest + (1 - lowest) * expit(each) for each in logits)
         p = np.where(np.isin(kinds, _TESTED), two_sided_p(centre, error, df), np.nan)
         return {"estimate": values, "se": se, "df": df, "p": p, "ci_low": low, "ci_high": high}
 

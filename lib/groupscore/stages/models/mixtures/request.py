@@ -5,14 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from groupscore.models.distributions import MOST_POINTS
+from groupscore.stages.models.request import StatisticRequest, lowered
 from groupscore.stages.regression.request import Request
 from groupscore.study.sections.base import Code, OneOrMore, Section
 
 MOST_COMPONENTS = 5
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 class GuessingRequest(Request):
@@ -22,15 +19,13 @@ class GuessingRequest(Request):
     school_effects: bool = False
 
 
-class MixtureRequest(GuessingRequest):
+class MixtureRequest(GuessingRequest, StatisticRequest):
     """`spread` is the right side of a formula for the log of the residual SD."""
 
-    distribution: Annotated[Literal["normal", "skewed", "mixture", "points", "engagement"], BeforeValidator(_lower)]
+    distribution: Annotated[Literal["normal", "skewed", "mixture", "points", "engagement"], BeforeValidator(lowered)]
     components: int | None = Field(None, ge=2, le=MOST_POINTS)
     spread: str | None = None
-    missing: Annotated[Literal["drop", "ml"], BeforeValidator(_lower)] = "drop"
-    statistic: Literal["mean", "sd", "percentile", "levels"] | None = None
-    at: OneOrMore[Annotated[float, Field(ge=0.01, le=99.99)]] = Field(default_factory=list, max_length=101)
+    missing: Annotated[Literal["drop", "ml"], BeforeValidator(lowered)] = "drop"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -43,8 +38,6 @@ class MixtureRequest(GuessingRequest):
             raise ValueError("`components` belongs to the distributions mixture and points.")
         if self.distribution == "mixture" and (self.components or 2) > MOST_COMPONENTS:
             raise ValueError(f"a mixture has at most {MOST_COMPONENTS} components.")
-        if self.at and self.statistic != "percentile":
-            raise ValueError("`at` is for the statistic percentile.")
         if self.statistic and incomplete:
             raise ValueError("a `statistic` needs complete covariates. Leave it or `missing` out.")
         return self
@@ -79,7 +72,7 @@ class FactorRequest(Section):
     testlets: Annotated[dict[str, Patterns], BeforeValidator(_named)] = Field(default_factory=dict)
     bifactor: bool = False
     dimensions: int | None = Field(None, ge=1)
-    model: Annotated[Literal["rasch", "pcm", "2pl", "gpcm", "grm"], BeforeValidator(_lower)] | None = None
+    model: Annotated[Literal["rasch", "pcm", "2pl", "gpcm", "grm"], BeforeValidator(lowered)] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -11,6 +11,7 @@ from groupscore.common.result import Result
 from groupscore.models.multilevel.fitting import Fit
 from groupscore.models.multilevel.structure import UNIT
 from groupscore.stages.analysis.estimate import cell_columns
+from groupscore.stages.models.joint import scale_note
 from groupscore.stages.models.multilevel.fits import Solved
 from groupscore.stages.models.multilevel.solution import Solution
 from groupscore.stages.regression.fitted import fit_notes
@@ -61,7 +62,9 @@ def _method(solution: Solution) -> str:
         "taylor": "Taylor linearisation over the design's strata and units",
     }
     values = f"; {plan.draws} plausible values, all in the sampling variance" * (plan.draws > 1)
-    return f"{errors[solution.errors]}; {solution.weights.describe(solution.levels)}{values}"
+    latent = solution.data.latent
+    items = f"; {scale_note(latent)}" if latent and solution.request.method == "joint" else ""
+    return f"{errors[solution.errors]}; {solution.weights.describe(solution.levels)}{values}{items}"
 
 
 def _school_notes(solution: Solution) -> list[str]:

@@ -13,10 +13,9 @@ from groupscore.engine.tables import values_of
 from groupscore.irt.items import Items
 from groupscore.irt.priors import ItemPriors
 from groupscore.stages.analysis.published import Published
-from groupscore.stages.calibrate import chance_of, item_priors
+from groupscore.stages.models.joint import anchors, priors_on_theta
 from groupscore.stages.models.latent import Latent
 from groupscore.stages.published_items import PublishedItems
-from groupscore.study.item_table import ItemTable
 
 JOINT_PARAMETERS = 2_000
 
@@ -49,16 +48,11 @@ class Measurement:
         run = PublishedItems(published)
         means, sds = (each[run.subscale(latent.subscales[0])] for each in run.distributions())
         mean, sd = float(means.mean()), float(np.sqrt(np.mean(sds**2) + means.var()))
-        # Items that were held beside estimated ones tie the scale to another, so they stay held.
-        estimated = (latent.estimated if latent.estimated.any() else ~latent.estimated) & joint
+        estimated = ~anchors(latent) & joint
         free, metric = latent.items.estimable & estimated[:, None], values_of(run.table["metric"])[latent.chosen]
         limits.require_within(int(free.sum()), JOINT_PARAMETERS, "item parameters", "Use --method direct.")
-        priors = ItemPriors.none(len(free))
-        if joint:
-            names, models = latent.items.names.tolist(), latent.items.models.tolist()
-            table = ItemTable([], names, models, latent.subscales, latent.subscale_of_item, ~estimated, metric * sd)
-            chance = chance_of(run.outcomes, len(run.items))[latent.chosen]
-            priors = item_priors(published.settings.calibration.priors, table, chance)
+        priors = priors_on_theta(run, latent) if joint else ItemPriors.none(len(free))
+        priors = replace(priors, metric=metric * sd)
         if priors.difficulty:
             priors = replace(priors, difficulty=((priors.difficulty[0] - mean) / sd, priors.difficulty[1] / sd))
         origin, unit = latent.offset + latent.slopes[0] * mean, latent.slopes[0] * sd

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from groupscore.common import limits
 from groupscore.common.arrays import Floats, symmetric_root
 from groupscore.common.batches import Largest, Sums
 from groupscore.common.errors import InputError
-from groupscore.common.keyed_random import key_of, normals
+from groupscore.common.keyed_random import Keys, key_of, normals
 from groupscore.common.result import Result
 from groupscore.engine.tables import joined, values_of
 from groupscore.irt.standard_errors import published_errors
@@ -31,6 +32,9 @@ from groupscore.stages.models.multilevel.fits import Solved
 from groupscore.stages.models.multilevel.levels import Grouping
 from groupscore.stages.models.multilevel.solution import Solution
 from groupscore.stages.models.observations import Observations
+
+DRAWN_VALUES = 50_000_000
+"""Students times draws: the table is held whole by the caller."""
 
 
 def cluster_effects(solution: Solution) -> Result:
@@ -122,6 +126,8 @@ def plausible_values(solution: Solution) -> Result:
     published, latent, count = solution.data.prepared.published, solution.data.latent, solution.request.draws
     if not (latent and solution.solved):
         raise InputError("No group has a fitted model to draw plausible values from.")
+    students = sum(each.census.students for each in solution.solved.values())
+    limits.require_within(students * count, DRAWN_VALUES, "plausible values in all", "Use fewer draws, or `where`.")
     seed, points = key_of(published.settings.seed, "multilevel", latent.name), {}
     for target, solved in solution.solved.items():
         (fit,) = solved.fits
@@ -134,7 +140,8 @@ def plausible_values(solution: Solution) -> Result:
     )
     ingested, scope = published.ingested, {variable.name: variable.column for variable in published.id_scope}
     wanted = [("students", ingested.record, ["file", "row", "id", *scope.values()])]
-    table = joined(list(published.lake.students(wanted, ingested.groups(READ_TOGETHER)).stream()))
+    everyone, fitted = published.lake.students(wanted, ingested.groups(READ_TOGETHER)).stream(), np.sort(keys)
+    table = joined([_among(fitted, each) for each in everyone])
     table = table.sort_by([("file", "ascending"), ("row", "ascending")])
     _, rows, drawn = np.intersect1d(values_of(table[KEY]).view(np.uint64), keys, return_indices=True)
     table, values = table.take(np.sort(rows)), values[drawn[np.argsort(rows)]]
@@ -148,6 +155,11 @@ def plausible_values(solution: Solution) -> Result:
         prepared.left_out | {"no fit in their group": int(prepared.students.sum()) - len(table)}
     )
     return Result(columns, f"none here; {count} plausible values from the multilevel model", left_out)
+
+
+def _among(sorted_keys: Keys, table: pa.Table) -> pa.Table:
+    keys = values_of(table[KEY]).view(np.uint64)
+    return table.filter(sorted_keys[np.searchsorted(sorted_keys, keys) % len(sorted_keys)] == keys)
 
 
 def _drawn(

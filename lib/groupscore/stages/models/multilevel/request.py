@@ -15,13 +15,15 @@ class MultilevelRequest(Request):
     errors: Literal["model", "sandwich"] | None = None
     details: bool = False
     effects: bool = False
-    draws: int = Field(0, ge=0, le=limits.PLAUSIBLE_VALUES)
+    draws: int = Field(0, ge=1, le=limits.PLAUSIBLE_VALUES)
     joint_items: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.effects + bool(self.draws) + self.joint_items > 1:
             raise ValueError("`effects`, `draws` and `joint_items` each give a table of their own. Ask for one.")
+        if self.details and (self.effects or self.draws or self.joint_items):
+            raise ValueError("`details` adds to the coefficients, which this table replaces. Leave one out.")
         if self.draws and self.method == "pv":
             raise ValueError("`draws` come from a model of the item responses. Use method direct or joint.")
         if self.joint_items and self.method != "joint":
