@@ -156,7 +156,7 @@ def test_an_aliased_term_is_named(study):
         ("number ~ sex", {"membership": "sex"}, "belong to the distribution engagement"),
         ("number ~ sex", {"spread": "sx"}, "Did you mean 'sex'"),
         ("number ~ sex", {"method": "joint"}, "holds the items"),
-        ("number ~ sex", {"family": "huber"}, "no key 'family'"),
+        ("number ~ sex", {"family": "huber"}, "`family` is for a regression on plausible values"),
         ("number ~ sex", {"missing": "ml", "statistic": "mean"}, "needs complete covariates"),
         ("number ~ log(resources)", {"missing": "ml"}, "undefined"),
     ],

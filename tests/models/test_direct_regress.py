@@ -101,13 +101,24 @@ def test_a_group_with_no_maximum_exits_with_3_and_is_named(simulated, tmp_path, 
         ("number ~ 1", {"statistic": "levels"}, "no levels for 'number'"),
         ("number ~ 1", {"statistic": "percentile", "at": 100}, "less than or equal to 99.99"),
         ("number ~ 1", {"at": 50}, "for the statistic percentile"),
-        ("number ~ 1", {"family": "huber"}, "no key 'family'"),
-        ("number ~ 1", {"method": "drect"}, "direct"),
+        ("number ~ 1", {"family": "huber"}, "`family` is for a regression on plausible values"),
+        ("number ~ 1", {"method": "drect"}, "no method 'drect'.*direct"),
+        ("number ~ 1", {"method": "pv", "statistic": "mean"}, "`statistic` is for method direct or joint"),
+        ("number ~ 1", {"method": "pv", "spread": "sex"}, "no method pv"),
+        ("number ~ 1", {"effects": True}, "`effects` is for a formula with a level"),
+        ("number ~ (1 | school)", {"spread": "sex"}, "`spread` is for a model with a `distribution`"),
+        ("number ~ 1", {"sprad": "sex"}, "no key 'sprad'"),
     ],
 )
 def test_bad_requests_name_their_cause(study, formula, options, message):
     with pytest.raises(InputError, match=message):
         study.regress(formula, **{"method": "direct"} | options)
+
+
+@pytest.mark.parametrize(("formula", "method"), [("resources ~ sex", "pv"), ("composite ~ sex", "direct")])
+def test_options_that_ask_for_nothing_choose_no_other_model(study, formula, method):
+    found = study.regress(formula, method=method.upper(), missing="drop", spread=None, effects=False)
+    pd.testing.assert_frame_equal(found, study.regress(formula, method=method))
 
 
 def test_the_manual_s_commands_run(simulated, capsys):

@@ -79,7 +79,7 @@ def test_a_model_that_is_not_identified_says_why(study, formula, message):
         ("score >= 1 ~ (1 | school)", {}, "yes-or-no"),
         (SCHOOLS, {"method": "direct"}, "no `items`"),
         (SCHOOLS, {"draws": 5}, "model of the item responses"),
-        (SCHOOLS, {"family": "logistic"}, "no key 'family'"),
+        (SCHOOLS, {"family": "logistic"}, "`family` is for a regression on plausible values"),
         (SCHOOLS, {"method": "direct", "draws": 0}, "greater than or equal to 1"),
         (SCHOOLS, {"effects": True, "details": True}, "adds to the coefficients"),
         (SCHOOLS, {"pool": "average"}, "not averaged"),

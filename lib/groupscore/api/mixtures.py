@@ -4,16 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from groupscore.api.base import StudyBase, returns_frame
-from groupscore.common.errors import InputError
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
-
-
-def distribution_of(options: Mapping[str, Any]) -> str | None:
-    """The distribution that the options of `regress` name or imply, if they ask for one of these models."""
-    engaged = options.get("membership") or options.get("school_effects")
-    shaped = options.get("spread") or options.get("components") or options.get("missing")
-    return options.get("distribution") or ("engagement" if engaged else "normal" if shaped else None)
 
 
 @returns_frame
@@ -74,23 +66,14 @@ class Mixtures(StudyBase):
         published = Published.latest(self.lake, self.settings, "calibrate")
         return study_guessing(published, request, "items" if items else "models")
 
-    def _regress_mixture(self, formula: str, method: str, options: Mapping[str, Any]) -> Result:
+    def _regress_mixture(self, formula: str, options: Mapping[str, Any]) -> Result:
         from groupscore.stages.analysis.published import Published
         from groupscore.stages.models.mixtures.distributions import regress_with_distribution
         from groupscore.stages.models.mixtures.guessing import study_guessing
         from groupscore.stages.models.mixtures.request import MixtureRequest
 
-        given = {"formula": formula, **options, "distribution": distribution_of(options)}
-        request = validated(MixtureRequest, given, "regress")
-        engaged = request.distribution == "engagement"
-        if method not in ("pv", "joint" if engaged else "direct"):
-            does = "estimates the items afresh" if engaged else "holds the items at the run's parameters"
-            raise InputError(
-                f"The distribution {request.distribution} {does}, so it has no method {method}. Leave it out."
-            )
+        request = validated(MixtureRequest, {"formula": formula, **options}, "regress")
         published = Published.latest(self.lake, self.settings, "calibrate")
-        return (
-            study_guessing(published, request, "coefficients")
-            if engaged
-            else regress_with_distribution(published, request)
-        )
+        if request.distribution == "engagement":
+            return study_guessing(published, request, "coefficients")
+        return regress_with_distribution(published, request)

@@ -15,7 +15,7 @@ class Multilevel(StudyBase):
     the clusters' effects, that many plausible values or the items in place of the coefficients.
     """
 
-    def _regress_multilevel(self, formula: str, method: str, options: Mapping[str, Any]) -> Result:
+    def _regress_multilevel(self, formula: str, options: Mapping[str, Any]) -> Result:
         from groupscore.stages.analysis.published import Published
         from groupscore.stages.models.multilevel import predictions
         from groupscore.stages.models.multilevel.coefficients import coefficients
@@ -23,9 +23,11 @@ class Multilevel(StudyBase):
         from groupscore.stages.models.multilevel.solution import solution
         from groupscore.stages.regression.formula import parse_formula
 
-        request = validated(MultilevelRequest, {"formula": formula, "method": method, **options}, "regress")
+        request = validated(MultilevelRequest, {"formula": formula, **options}, "regress")
         names = [each.name for each in parse_formula(formula, multilevel=True).outcomes]
-        published = Published.latest(self.lake, self.settings, "ingest" if method == "pv" else "calibrate", names)
+        published = Published.latest(
+            self.lake, self.settings, "ingest" if request.method == "pv" else "calibrate", names
+        )
         with solution(published, request) as found:
             if request.effects:
                 return predictions.cluster_effects(found)

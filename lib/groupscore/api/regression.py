@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from groupscore.api.base import returns_frame
 from groupscore.api.direct import Direct
-from groupscore.api.mixtures import Mixtures, distribution_of
+from groupscore.api.mixtures import Mixtures
 from groupscore.api.multilevel import Multilevel
+from groupscore.api.regress_options import routed
 from groupscore.common.result import Result
 from groupscore.study.loading import validated
 
@@ -25,7 +26,7 @@ class Regression(Direct, Multilevel, Mixtures):
         self,
         formula: str,
         *,
-        method: str = "pv",
+        method: str | None = None,
         family: str | None = None,
         quantile: float | None = None,
         penalty: float | None = None,
@@ -35,6 +36,7 @@ class Regression(Direct, Multilevel, Mixtures):
     ) -> Result:
         """Coefficients of a formula such as "composite ~ DSEX + ESCS", fitted on each plausible value.
 
+        `method` is pv (the default), or direct or joint, which fit the item responses, as a `distribution` does.
         `family` is linear, logistic (the default for an outcome such as `composite >= 299`), quantile (at
         `quantile`), ridge (with a `penalty`), huber or biweight. `details` adds the parts of the variance, and
         `design_effects` adds `deff`. The `options` are by, where, pool and variance (replicate or taylor).
@@ -45,14 +47,18 @@ class Regression(Direct, Multilevel, Mixtures):
 
         chosen = {"family": family, "quantile": quantile, "penalty": penalty}
         extras = chosen | {"details": details, "design_effects": design_effects}
-        given = options | {name: value for name, value in extras.items() if value is not None and value is not False}
-        if "|" in formula and parse_formula(formula, multilevel=True).random:
-            return self._regress_multilevel(formula, method, given)
-        if distribution_of(options):
-            return self._regress_mixture(formula, method, given)
-        if method != "pv":
-            return self._regress_direct(formula, method, given)
-        kind = validated(Family, chosen, "regress")
+        has_levels = "|" in formula and bool(parse_formula(formula, multilevel=True).random)
+        model, given = routed(has_levels, method, options | extras)
+        if model == "multilevel":
+            return self._regress_multilevel(formula, given)
+        if model == "mixture":
+            return self._regress_mixture(formula, given)
+        if model == "direct":
+            return self._regress_direct(formula, given)
+        kind, options = (
+            validated(Family, chosen, "regress"),
+            {name: given[name] for name in given if name not in extras},
+        )
         return regress(*self._regression("regress", formula, options), kind, details, design_effects)
 
     @returns_frame

@@ -42,8 +42,6 @@ def _options(
     membership: Membership = None,
     school_effects: SchoolEffects = False,
 ) -> dict[str, Any]:
-    from groupscore.api import mixtures
-
     given = {
         "distribution": distribution,
         "components": components,
@@ -52,7 +50,7 @@ def _options(
         "membership": membership,
         "school_effects": school_effects,
     }
-    return _given(given | {"distribution": mixtures.distribution_of(given)})
+    return _given(given)
 
 
 MixtureOptions = Annotated[dict[str, Any], BuiltBy(_options)]

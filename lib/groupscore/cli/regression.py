@@ -38,7 +38,9 @@ def regress(
     direct: DirectOptions,
     multilevel: MultilevelOptions,
     mixture: MixtureOptions,
-    method: Annotated[str, typer.Option(help="pv: on the plausible values; direct or joint: on the responses.")] = "pv",
+    method: Annotated[
+        str | None, typer.Option(help="pv (the default): on plausible values; direct or joint: on responses.")
+    ] = None,
     family: Family = None,
     quantile: Quantile = None,
     penalty: Penalty = None,

@@ -28,7 +28,7 @@ from groupscore.survey.regression.basis import Basis
 
 
 class DirectRequest(StatisticRequest):
-    method: Literal["pv", "direct", "joint"]
+    method: Literal["direct", "joint"]
     details: bool = False
     design_effects: bool = False
 
