@@ -76,6 +76,13 @@ def test_weights_and_clusters_by_hand():
     assert_allclose(equate(rows, "X", "Y", "mean").se, np.sqrt((moved**2).sum()), rtol=1e-3)
 
 
+def test_schools_that_each_took_one_form_give_the_error_of_their_means():
+    rows = two_forms(300).drop(columns="anchor")
+    rows["school"] = rows.form + (rows.groupby("form").cumcount() % 3).astype(str)
+    schools = rows.groupby(["form", "school"]).total.mean().groupby("form")
+    assert_allclose(equate(rows, "X", "Y", "mean", cluster="school").se, np.linalg.norm(schools.sem()), rtol=0.005)
+
+
 @pytest.mark.parametrize("method", ["tucker", "frequency-estimation", "chained-kernel"])
 def test_the_scale_of_the_weights_changes_nothing(method):
     rows = two_forms()

@@ -136,6 +136,8 @@ def test_untidy_files_give_the_clean_result(forms, tmp_path, capsys):
 def test_mismatched_pairs_are_flagged(forms):
     shuffled = forms.assign(b=np.where(forms.form == "X", -forms.b, forms.b))
     assert "correlate only" in groupscore.link(shuffled, source="X", target="W", method="mean-mean").flag[0]
+    miskeyed = forms.assign(a=np.where((forms.form == "X") & (forms["item"] == "item011"), -forms.a, forms.a))
+    assert "item011 differ in sign" in groupscore.link(miskeyed, source="X", target="W").flag[0]
 
 
 def pairs(*rows):

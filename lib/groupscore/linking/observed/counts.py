@@ -121,17 +121,16 @@ class Counts:
         variance, totals = np.zeros(results), np.zeros((self.clusters, results))
         for table in range(len(self.layout.axes)):
             entries = np.flatnonzero(cells.table == table)
+            # No equating changes when one table's weights are scaled, so its clusters' totals sum to zero.
+            present = len(np.unique(self.cluster[self.table == table]))
+            unbiased = np.sqrt(present / (present - 1)) if present > 1 else np.nan
             for some in (entries[part] for part in cell_slices(len(entries), results)):
                 moved = influence(cells.only(some), table)
                 if of_clusters is None:
                     variance += moved**2 @ cells.sums[2, some]
                 else:
-                    totals += of_clusters[:, some] @ moved.T
-        if of_clusters is None:
-            return variance
-        # No equating changes when all weights are scaled, so the clusters' totals already sum to zero.
-        present = np.count_nonzero(np.bincount(self.cluster))
-        return (totals**2).sum(axis=0) * (present / (present - 1) if present > 1 else np.nan)
+                    totals += unbiased * (of_clusters[:, some] @ moved.T)
+        return variance + (totals**2).sum(axis=0)
 
     @cached_property
     def _by_cluster(self) -> tuple[Counts, Any]:

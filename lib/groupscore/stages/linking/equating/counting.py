@@ -18,6 +18,7 @@ from groupscore.stages.linking.equating.request import Equate
 from groupscore.stages.plain_files import PlainTable, RawBatch, levels_of
 
 SUBGROUPS, CLUSTERS = 100, 500_000
+_FORMS_TO_NAME = 12
 _SHAPE = (SUBGROUPS + 1, CLUSTERS_KEPT_APART, 2, SCORE_POINTS, SCORE_POINTS)
 
 
@@ -52,10 +53,12 @@ def count_scores(table: PlainTable, file: ScoreFile, request: Equate, needs_rang
         table.engine.release()
     subgroup, cluster_of, own, row, column = np.unravel_index(cells.keys, _SHAPE)
     clusters = min(len(file.clusters or ()), CLUSTERS_KEPT_APART)
-    if cluster and len(np.unique(cluster_of)) < 2:
-        raise InputError(
-            f"{table.name}, column '{cluster}': everyone is in one cluster, which gives no standard error."
-        )
+    for form in range(len(file.scores)) if cluster else []:
+        if len(np.unique(cluster_of[own == form])) < 2:
+            raise InputError(
+                f"{table.name}, column '{cluster}': everyone who took form {file.names[form]} is in one cluster, which "
+                "gives no standard error. Name a smaller unit."
+            )
     return Counted(file, Counts(layout, own, row, column, subgroup - 1, cluster_of, cells.values.T, clusters), left_out)
 
 
@@ -89,7 +92,12 @@ def _empty_form(
 ) -> InputError:
     who = f"both {' and '.join(file.names)}" if len(file.scores) == 1 else f"form {file.names[form]}"
     reasons = "".join(f" {count:,} are left out with {reason}." for reason, count in left_out.items())
-    forms = "" if file.forms is None else f" The forms are: {listing(levels_of(rows, [file.forms.column])[0].names)}."
+    forms = ""
+    if file.forms is not None:
+        # A column of many values may be the students' own, and is not quoted.
+        names = levels_of(rows, [file.forms.column])[0].names
+        many = f" The column '{file.forms.column}' has {len(names):,} values."
+        forms = many if len(names) > _FORMS_TO_NAME else f" The forms are: {listing(names)}."
     return InputError(
         f"{table.name} has an empty form: nobody has a score on {who}.{reasons}{forms} Check the names and the file."
     )

@@ -58,6 +58,8 @@ class ScoreFile:
         form, total = found(request.form, "the form", "form"), found(request.score, "the score", "total", "score")
         count, weight = table.find("count", "frequency"), found(request.student_weight, "the weight", "weight")
         anchor = None if request.design == EQUIVALENT_GROUPS else found(request.anchor, "the anchor score", "anchor")
+        if anchor and anchor == total:
+            raise InputError(f"The column {total} cannot be both the total and the anchor. Check --score and --anchor.")
         frequencies, own = ([table.find(prefix + name) for name in names] for prefix in ("count_", ""))
         design = EQUIVALENT_GROUPS if anchor is None else ANCHOR
         if own[0] and own[1] and not (total and request.design != SINGLE_GROUP):

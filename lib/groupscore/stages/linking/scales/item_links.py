@@ -124,6 +124,8 @@ class _Linked:
         pair = f"{self.forms.names[form]} and {self.forms.names[self.fit.chain.towards[form]]}"
         if len(anchors.unit) < FIRM_LINK:
             return [f"{pair} share only {len(anchors.unit)} item(s)"]
+        if (reversed_items := anchors.source.names[anchors.source.slope * anchors.target.slope < 0]).size:
+            return [f"the slopes of {listing(reversed_items)} differ in sign on {pair}"]
         with np.errstate(invalid="ignore", divide="ignore"):
             correlation = np.corrcoef(anchors.source.difficulty, anchors.target.difficulty)[0, 1]
         return [f"the difficulties on {pair} correlate only {correlation:.2f}"] * bool(correlation < _LOW_CORRELATION)
