@@ -22,7 +22,9 @@ def ingested(examples):
 
     def study(name, overrides=None, lake=None, **options):
         found = Study.load(
-            examples / f"{name}.yaml", LOOSE | (overrides or {}) | {"lake": f"lake_{lake or name}"}, **options
+            examples / f"{name}.yaml",
+            LOOSE | (overrides or {}) | {"lake": examples / f"lake_{lake or name}"},
+            **options,
         )
         if (lake or name) not in done:
             found.ingest()
