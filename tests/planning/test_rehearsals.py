@@ -95,8 +95,12 @@ def test_repeated_tests_repeat_no_item_and_recover_the_growth(tmp_path):
     assert given.groupby(students["student"]).sum().to_numpy().max() == 1
     assert ((gains["estimate"] - gains["truth"]).abs() < 1.96 * gains["se"]).mean() == pytest.approx(0.95, abs=0.025)
     assert gains["truth"][gains["p"] < 0.05].mean() < 5
-    study = groupscore.Study.load(tmp_path / "study.yaml", {"quality.enabled": False})
+    study = groupscore.Study.load(
+        tmp_path / "study.yaml",
+    )
     study.run()
+    flags = study.export("item_statistics").query("section == 'other'")["flag"]
+    assert flags.str.contains("met different items").any() and not flags.str.contains("wrong key").any()
     gain = study.gap("composite", a={"occasion": 3}, b={"occasion": 1}).iloc[0]
     assert abs(gain["estimate"] - 2 * 0.3 * 50) < 3 * gain["se"] < 4.5
 

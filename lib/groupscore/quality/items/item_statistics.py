@@ -13,6 +13,7 @@ from groupscore.quality.items.moments import Covariances, Paired, cross_sums, pa
 from groupscore.quality.items.normal_scores import hermite_terms
 from groupscore.quality.items.sheets import Sheet
 
+_MOSTLY_TOGETHER = 0.6
 _LOW_DISCRIMINATION, _HIGH_NONRESPONSE, _WRONG_KEY_Z = 0.1, 0.1, 2.326
 
 
@@ -100,9 +101,13 @@ def item_statistics(options: Options, sums: Sums) -> dict[str, Floats]:
         **{f"percent_{kind}": rate for kind, rate in rates.items()},
     }
     better = _better_keys(options, by_option["point_biserial"], rest.correlation, np.diag(found.effective_n))
+    # An adaptive test gives abler students harder items, so their other scores say nothing of their ability.
+    comparable = found.n.mean() >= _MOSTLY_TOGETHER * np.diag(found.n).mean()
+    better = np.where(comparable, better, "")
     reasons = {
+        "students met different items, so totals do not compare": np.full(len(better), not comparable),
         "everyone has the same score": total.sd_x == 0,
-        "low discrimination": (rest.correlation < _LOW_DISCRIMINATION) & (better == ""),
+        "low discrimination": (rest.correlation < _LOW_DISCRIMINATION) & (better == "") & comparable,
         "often omitted": rates["omitted"] > 100 * _HIGH_NONRESPONSE,
         "often not reached": rates["not_reached"] > 100 * _HIGH_NONRESPONSE,
     }
