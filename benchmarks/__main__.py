@@ -12,7 +12,13 @@ USUAL = [
     *(against_peers.primer, operational.operational, operational.refresh, operational.spark, shapes.shapes),
     *(multilevel.multilevel_rasch, multilevel.multilevel_large, items.item_quality, similarity.every_pair),
 ]
-LONG = [laboratory.simulation, operational.growth, operational.spark_growth, operational.ten_million, shapes.spark_shapes]
+LONG = [
+    laboratory.simulation,
+    operational.growth,
+    operational.spark_growth,
+    operational.ten_million,
+    shapes.spark_shapes,
+]
 WORKLOADS = {workload.__name__: workload for workload in USUAL + LONG}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
