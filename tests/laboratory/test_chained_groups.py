@@ -16,7 +16,7 @@ def test_a_chain_reaches_the_posterior_mode_in_few_passes():
     data = simulate_grades(plan, 1)
     grade = data.students["grade"]
     sample = Sample.of_scores(data.scores, grade, data.items, errors=False)
-    start = Calibrator.of(data.items).start("grades", data.items, sample.counts).scale
+    start = Calibrator.of(data.items).start("grades", data.items, sample.counts)
     [fit] = calibrate(sample.examinees, [start], np.zeros(len(data.items), int), sample.names, tolerance=1e-6)
     scale, credits = fit.scale, credit_matrix(data.items, sample.examinees.batches[0].responses)
 
