@@ -17,9 +17,9 @@ from groupscore.files.source import folded
 from groupscore.simulation.assessment import Assessment
 from groupscore.simulation.states import ABSENT, ASSESSED, EXCLUDED
 from groupscore.stages.planning.world import Fielded, World
-from groupscore.study.simulated import item_table, student_table
+from groupscore.study.simulated import MARKER, item_table, student_table
 
-MARKER, SUBSCALE = "# A rehearsal of a design.", "proficiency"
+SUBSCALE = "proficiency"
 _FEWEST_IN_A_CLASS, _MOST_REPLICATES = 6, 200
 
 
