@@ -50,6 +50,8 @@ def _one_machine() -> dict[str, str]:
         **({"spark.jars": jars} if jars else {"spark.jars.packages": delta_package()}),
         "spark.driver.memory": memory,
         "spark.driver.extraJavaOptions": f"{_THROUGHPUT} -Xms{memory}",
+        # Kept batches must leave room for the copies that a task makes of the one that it reads.
+        "spark.memory.fraction": "0.35",
         "spark.driver.host": "127.0.0.1",
         "spark.sql.shuffle.partitions": str(available_cores()),
         "spark.databricks.delta.snapshotPartitions": "1",
