@@ -1,4 +1,4 @@
-"""`python -m benchmarks [WORKLOAD...]`: with no names, all but the ones that take most of an hour."""
+"""`python -m benchmarks [WORKLOAD...]`: with no names, those that check a target in minutes."""
 
 import argparse
 import sys
@@ -8,7 +8,6 @@ from benchmarks import (
     against_peers,
     every_call,
     explorer,
-    items,
     laboratory,
     multilevel,
     opening,
@@ -21,14 +20,13 @@ from benchmarks.bench import Bench
 
 USUAL = [
     *(against_peers.calibrate, against_peers.calibrate_2pl, against_peers.condition, against_peers.means),
-    *(against_peers.primer, operational.operational, operational.refresh, operational.spark, shapes.shapes),
-    *(multilevel.multilevel_rasch, multilevel.multilevel_large, items.item_quality, similarity.every_pair),
-    against_peers.growth_percentiles,
-    pisa.pisa_tenth,
-    explorer.explorer,
-    every_call.every_call,
+    *(against_peers.primer, multilevel.multilevel_rasch, against_peers.growth_percentiles),
+    *(operational.operational, explorer.explorer, operational.from_csv, operational.spark, operational.spark_from_csv),
+    *(operational.refresh, shapes.item_bank, pisa.pisa_tenth, multilevel.multilevel_large, similarity.every_pair),
 ]
 LONG = [
+    every_call.every_call,
+    shapes.shapes,
     laboratory.simulation,
     opening.large_sav,
     pisa.pisa,

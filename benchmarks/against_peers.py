@@ -16,20 +16,37 @@ from benchmarks.samples import STANDARD, all_students, write_sample
 from benchmarks.simulators.growth import three_years
 
 ROOT = Path(__file__).parents[1]
-_NO_ERRORS = {"calibration": {"parameters": "estimate", "origin": "sample", "standard_errors": False}}
+_ESTIMATED = {"calibration": {"parameters": "estimate", "origin": "sample"}}
 _DEXTER_UNITS, _DIRE_UNITS = 2.1, 40
+_PERCENTS = [10, 25, 50, 75, 90]
+_PERCENTILES = ["--statistic", "percentile", "--at", ",".join(map(str, _PERCENTS))]
 
 
-def _timed_stage(bench, work, study, stage, peer, theirs, targets):
-    ours = call(study, stage, force=True)
+def _timed_stage(bench, work, study, stage, peer, theirs, targets, overrides=None):
+    ours = call(study, stage, force=True, overrides=overrides)
     bench.ratio(f"{work}, call", peer, theirs, ours["seconds"], targets[0])
-    bench.ratio(f"{work}, command", peer, theirs, command(stage, study, "--force"), targets[1])
+    bench.ratio(f"{work}, command", peer, theirs, command(stage, study, "--force", *_sets(overrides or {})), targets[1])
     bench.passes(work, ours["result"]["passes"][-1], 15)
+    return ours["seconds"]
+
+
+def _sets(overrides):
+    return [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
+
+
+def _timed_calibration(bench, work, study, peer, theirs, targets):
+    """The targets are for the call and the command without the items' errors, and the command with them."""
+    fit = _timed_stage(bench, work, study, "calibrate", peer, theirs, targets, {"calibration.standard_errors": False})
+    overrides = {"calibration.standard_errors": True}
+    errors = call(study, "calibrate", force=True, overrides=overrides)["seconds"] - fit
+    bench.at_most(f"{work}, the items' errors", errors / fit, 1, "times the fit", f"{errors:.2f} s")
+    whole = command("calibrate", study, "--force", *_sets(overrides))
+    bench.ratio(f"{work} with errors, command", peer, theirs, whole, targets[2])
 
 
 def calibrate(bench):
     study = write_sample(
-        bench.folder / "calibrate", replace(STANDARD, subscales=1, questions=0), _NO_ERRORS, one_file=True
+        bench.folder / "calibrate", replace(STANDARD, subscales=1, questions=0), _ESTIMATED, one_file=True
     )
     # The peer takes no weights, so the likelihoods are compared on an unweighted fit without priors.
     plain = Study.load(
@@ -37,6 +54,7 @@ def calibrate(bench):
         {
             "design": {"method": "srs"},
             "calibration.priors": "none",
+            "calibration.standard_errors": False,
             "conditioning.shape": "normal",
             "lake": study.parent / "plain",
         },
@@ -52,22 +70,15 @@ def calibrate(bench):
         gain = plain.export("groups")["log_likelihood"][0] - peer["log_likelihood"]
         bench.line("Calibrate, log-likelihood above the peer's", f"{gain:.1f}", "0 or more", gain >= 0)
     name = f"mirt {peer['version']}" if peer else "mirt, as 20 C"
-    _timed_stage(bench, "Calibrate 3PL", study, "calibrate", name, 20 * bench.seconds_per_unit, (40, 20))
+    _timed_calibration(bench, "Calibrate 3PL", study, name, 20 * bench.seconds_per_unit, (80, 35, 30))
 
 
 def calibrate_2pl(bench):
     plan = replace(STANDARD, subscales=1, questions=0, models=(("2PL", 0.85), ("GPCM", 0.15)))
-    study = write_sample(bench.folder / "calibrate_2pl", plan, _NO_ERRORS, one_file=True)
+    study = write_sample(bench.folder / "calibrate_2pl", plan, _ESTIMATED, one_file=True)
     Study.load(study).ingest()
-    _timed_stage(
-        bench,
-        "Calibrate 2PL",
-        study,
-        "calibrate",
-        "dexterMML, as 2.1 C",
-        _DEXTER_UNITS * bench.seconds_per_unit,
-        (6, 3),
-    )
+    theirs = _DEXTER_UNITS * bench.seconds_per_unit
+    _timed_calibration(bench, "Calibrate 2PL", study, "dexterMML, as 2.1 C", theirs, (9, 4, 3))
 
 
 def condition(bench):
@@ -93,7 +104,7 @@ def condition(bench):
     name, theirs = (
         (f"Dire {peer['version']}", peer["seconds"]) if peer and peer["seconds"] < most else ("Dire, as 40 C", most)
     )
-    _timed_stage(bench, "Condition", study, "condition", name, theirs, (40, 25))
+    _timed_stage(bench, "Condition", study, "condition", name, theirs, (80, 50))
 
 
 def _agree(bench, work, ours, theirs):
@@ -114,15 +125,22 @@ def means(bench):
     settings = {"items": None, "scales": None, "scores": {"value": "value*"}, "levels": {}, "tables": []}
     study = write_sample(bench.folder / "means", replace(STANDARD, questions=0), settings, change=with_values)
     Study.load(study).run()
-    pyarrow.csv.write_csv(all_students(study), study.parent / "peer.csv")
-    ours = call(study, "estimate", "value", by=["state", "band"], repeats=5)
-    whole = command("estimate", study, "--score", "value", "--by", "state", "--by", "band")
-    if peer := bench.peer("means_survey.R", study.parent / "peer.csv"):
-        _agree(bench, "Means", ours["result"], peer)
-        bench.ratio("Means in 250 cells, call", f"survey {peer['version']}", peer["seconds"], ours["seconds"], 30)
-        bench.ratio("Means in 250 cells, command", f"survey {peer['version']}", peer["seconds"], whole, 5)
-    else:
-        bench.line("Means in 250 cells", f"call {ours['seconds']:.3f} s, command {whole:.3f} s")
+    peer = bench.peer("tables_svy.py", study.parent / "students/*.parquet")
+    tables = {
+        "means": ({}, [], (10, 1.5)),
+        "percentiles": ({"statistic": "percentile", "at": _PERCENTS}, _PERCENTILES, (6, 3)),
+    }
+    for name, (options, words, targets) in tables.items():
+        ours = call(study, "estimate", "value", by=["state", "band"], repeats=5, **options)
+        whole = command("estimate", study, "--score", "value", "--by", "state", "--by", "band", *words)
+        work = f"{name.capitalize()} in 250 cells"
+        if peer:
+            theirs, version = peer[name], f"svy {peer['version']}"
+            _agree(bench, work, ours["result"], theirs)
+            bench.ratio(f"{work}, call", version, theirs["seconds"], ours["seconds"], targets[0])
+            bench.ratio(f"{work}, command", version, theirs["seconds"], whole, targets[1])
+        else:
+            bench.line(work, f"call {ours['seconds']:.3f} s, command {whole:.3f} s")
 
 
 def primer(bench):
@@ -131,16 +149,16 @@ def primer(bench):
         return bench.line("The Primer", "skipped: ../shared is absent")
     shutil.rmtree(bench.folder / "primer", ignore_errors=True)
     overrides = {"students.path": data, "lake": bench.folder / "primer", "reporting.suppress": False}
-    sets = [word for key, value in overrides.items() for word in ("--set", f"{key}={value}")]
+    sets = _sets(overrides)
     estimated = {"calibration.parameters": "estimate", "calibration.origin": "sample"}
     bench.passes(
         "Primer, the longer fit",
         np.nanmax(call(study, "run", force=True, repeats=1, overrides=overrides | estimated)["result"]["passes"]),
         25,
     )
-    whole = command("run", study, "--force", *sets)
+    whole = command("run", study, "--force", *sets, repeats=1)
     bench.line("Primer, raw file to tables, command", f"{whole:.1f} s", "20 s", whole < 20)
-    formula, at = "official ~ DSEX + B017451", [10, 25, 50, 75, 90]
+    formula = "official ~ DSEX + B017451"
     analyses = {
         "table": (
             ("estimate", "official"),
@@ -149,8 +167,8 @@ def primer(bench):
         ),
         "percentiles": (
             ("estimate", "official", "percentile"),
-            {"at": at},
-            ["--score", "official", "--statistic", "percentile", "--at", ",".join(map(str, at))],
+            {"at": _PERCENTS},
+            ["--score", "official", *_PERCENTILES],
         ),
         "regression": (("regress", formula), {}, [formula]),
     }
@@ -168,8 +186,8 @@ def primer(bench):
                 {key: ours["result"][key][: len(theirs["se"])] for key in ("estimate", "se")},
                 theirs,
             )
-            bench.ratio(f"Primer {name}, call", version, theirs["seconds"], ours["seconds"], 10)
-            bench.ratio(f"Primer {name}, command", version, theirs["seconds"] + peer["load"], whole, 3)
+            bench.ratio(f"Primer {name}, call", version, theirs["seconds"], ours["seconds"], 20)
+            bench.ratio(f"Primer {name}, command", version, theirs["seconds"] + peer["load"], whole, 5)
         else:
             bench.line(f"Primer {name}", f"call {ours['seconds']:.3f} s, command {whole:.3f} s")
     return None

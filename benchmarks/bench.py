@@ -1,7 +1,6 @@
 """What the workloads share: the folder, the peers, the unit of time and the printed lines."""
 
 import os
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,12 +27,9 @@ class Bench:
 
     def peer(self, script, *arguments, limit=None):
         """A peer's answer, or None if it is not installed or ran past `limit`."""
-        in_r = script.endswith(".R")
-        program = (
-            os.environ.get("BENCH_RSCRIPT", shutil.which("Rscript")) if in_r else os.environ.get("BENCH_MIRT_PYTHON")
-        )
-        if not program:
-            print(f"{script} is skipped: set {'BENCH_RSCRIPT' if in_r else 'BENCH_MIRT_PYTHON'}.")
+        variable = "BENCH_RSCRIPT" if script.endswith(".R") else "BENCH_MIRT_PYTHON"
+        if not (program := os.environ.get(variable)):
+            print(f"{script} is skipped: set {variable}.")
             return None
         finished = process.run([program, PEERS / script, *arguments], limit=limit)
         return finished and finished.answer
@@ -41,7 +37,7 @@ class Bench:
     def line(self, work, figure, target="", met=None):
         verdict = {None: "", True: "met", False: "MISSED"}[None if met is None else bool(met)]
         self.missed += [work] * (verdict == "MISSED")
-        print(f"{work:<46}{figure:<66}{target:<14}{verdict}", flush=True)
+        print(f"{work:<46}{figure:<65} {target:<14}{verdict}", flush=True)
 
     def ratio(self, work, peer, theirs, ours, target):
         self.line(
@@ -51,5 +47,13 @@ class Bench:
             theirs / ours >= target,
         )
 
+    def at_most(self, work, found, most, unit, detail=""):
+        figure = f"{found:.{0 if most >= 15 else 2}f} {unit}" + (f" ({detail})" if detail else "")
+        self.line(work, figure, f"{most:g} at most", found <= most)
+
+    def units(self, work, seconds, most, detail=""):
+        """Against a target in C."""
+        self.at_most(work, seconds / self.seconds_per_unit, most, "C", f"{seconds:.2f} s{detail and ': '}{detail}")
+
     def passes(self, work, passes, most):
-        self.line(f"{work}, passes", str(int(passes)), f"{most} at most", passes <= most)
+        self.at_most(work, passes, most, "passes")

@@ -1,6 +1,7 @@
 """The process in which a Python call is timed."""
 
 import json
+import os
 import re
 import statistics
 import sys
@@ -10,16 +11,50 @@ from pathlib import Path
 
 import groupscore
 
-request = json.loads(sys.argv[1])
+
+def family(process):
+    """A process and its descendants, which on Spark are the JVM and its Python workers."""
+    children = [child for file in process.glob("task/*/children") for child in file.read_text().split()]
+    return [process, *(each for child in children for each in family(Path("/proc", child)))]
+
+
+def cpu_seconds(processes):
+    """With that of the children who have ended."""
+    ticks = [(process / "stat").read_text().rpartition(")")[2].split()[11:15] for process in processes]
+    return sum(int(tick) for own in ticks for tick in own) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mb(processes):
+    """getrusage would count the parent's memory at the fork."""
+    peaks = [re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text()) for process in processes]
+    return sum(int(peak) for own in peaks for peak in own) / 1024
+
+
+def spark_jobs(engine):
+    if engine != "spark":
+        return 0
+    from pyspark.sql import SparkSession
+
+    return SparkSession.active().sparkContext._jsc.sc().dagScheduler().numTotalJobs()
+
+
+request, driver = json.loads(sys.argv[1]), Path("/proc/self")
+engine, repeats = request["engine"], request["repeats"]
 # A small study loads every module, and starts Spark's session and workers, before the clock runs.
 with tempfile.TemporaryDirectory() as folder:
-    groupscore.demo(folder, engine=request["engine"])
-times = []
-for _ in range(request["repeats"]):
-    study = groupscore.Study.load(request["study"], request["overrides"], engine=request["engine"])
+    groupscore.demo(folder, engine=engine)
+times, cpu_before, jobs_before = [], cpu_seconds(family(driver)), spark_jobs(engine)
+for _ in range(repeats):
+    study = groupscore.Study.load(request["study"], request["overrides"], engine=engine)
     start = time.perf_counter()
     result = getattr(study, request["method"])(*request["arguments"], **request["options"])
     times.append(time.perf_counter() - start)
-# getrusage would count the parent's memory at the fork.
-peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-print(json.dumps({"seconds": statistics.median(times), "peak_mb": peak, "result": result.to_dict("list")}, default=str))
+answer = {
+    "seconds": statistics.median(times),
+    "cpu_seconds": (cpu_seconds(family(driver)) - cpu_before) / repeats,
+    "jobs": (spark_jobs(engine) - jobs_before) // repeats,
+    "peak_mb": peak_mb([driver]),
+    "all_mb": peak_mb(family(driver)),
+    "result": result.to_dict("list"),
+}
+print(json.dumps(answer, default=str))

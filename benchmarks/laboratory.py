@@ -20,4 +20,4 @@ def simulation(bench):
     seconds = process.command("simulate", folder / "plan.yaml", "--out", folder / "result.csv", repeats=1)
     units, failed = seconds / bench.seconds_per_unit, pd.read_csv(folder / "result.csv").failed.max()
     figure = f"{seconds:.0f} s = {units:.0f} C, {failed} of {REPLICATIONS} fits failed"
-    bench.line("Simulation of six grades", figure, "150 C", units <= 150 and not failed)
+    bench.line("Simulation of six grades", figure, "96 C", units <= 96 and not failed)

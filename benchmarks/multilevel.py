@@ -116,19 +116,16 @@ def multilevel_rasch(bench):
         return bench.line("Multilevel Rasch", f"call {ours['seconds']:.3f} s, command {whole:.3f} s")
     gap = np.abs(np.subtract(ours["result"]["estimate"][1:], peer["estimate"])).max()
     bench.line("Multilevel Rasch, distance from Laplace", f"{gap:.4f}", "0.04", gap < 0.04)
-    bench.ratio("Multilevel Rasch, call", f"lme4 {peer['version']}", peer["seconds"], ours["seconds"], 50)
-    return bench.ratio("Multilevel Rasch, command", f"lme4 {peer['version']}", peer["seconds"], whole, 25)
+    bench.ratio("Multilevel Rasch, call", f"lme4 {peer['version']}", peer["seconds"], ours["seconds"], 177)
+    return bench.ratio("Multilevel Rasch, command", f"lme4 {peer['version']}", peer["seconds"], whole, 40)
 
 
 def _in_units(bench, work, target, study, formula, **options):
     timed = call(study, "regress", formula, repeats=1, **options)
-    units = timed["seconds"] / bench.seconds_per_unit
-    bench.line(
-        work, f"{timed['seconds']:.1f} s = {units:.1f} C, {timed['peak_mb']:.0f} MB", f"{target} C", units <= target
-    )
+    bench.units(work, timed["seconds"], target, f"{timed['peak_mb']:.0f} MB")
 
 
 def multilevel_large(bench):
     four, three = four_level_study(bench.folder / "four_levels"), three_level_study(bench.folder / "three_levels")
-    _in_units(bench, "Four-level 2PL, jointly, with errors", 50, four, FOUR_LEVELS, method="joint")
-    _in_units(bench, "Three-level linear model, 10 plausible values", 15, three, THREE_LEVELS)
+    _in_units(bench, "Four-level 2PL, jointly, with errors", 11, four, FOUR_LEVELS, method="joint")
+    _in_units(bench, "Three-level linear model, 10 plausible values", 2, three, THREE_LEVELS)

@@ -12,7 +12,7 @@ from typing import Any
 
 # An installed package has its bytecode compiled.
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,16 @@ def run(arguments, cores=1, limit=None):
 
 
 def call(study, method, /, *arguments, cores=1, repeats=3, engine="local", overrides=None, **options):
-    """A Python call with its imports done: the median `seconds`, the driver's `peak_mb` and the `result`."""
+    """A Python call with its imports done: the median `seconds`, the driver's `peak_mb` and the `result`.
+
+    `cpu_seconds` and `all_mb` count Spark's processes too, and `jobs` are Spark's.
+    """
     request = {"study": str(study), "method": method, "arguments": arguments, "options": options}
     request |= {"repeats": repeats, "engine": engine, "overrides": overrides or {}}
     return run([sys.executable, "-m", "benchmarks.call", json.dumps(request, default=str)], cores).answer
 
 
-def command(*arguments, repeats=3):
+def command(*arguments, cores=1, repeats=3):
     """The median seconds of a whole command, start-up included."""
-    return statistics.median(run([sys.executable, "-m", "groupscore", *arguments]).seconds for _ in range(repeats))
+    words = [sys.executable, "-m", "groupscore", *arguments]
+    return statistics.median(run(words, cores).seconds for _ in range(repeats))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import yaml
 from groupscore.simulation.assessment import AssessmentPlan, simulate_assessment, simulate_items
@@ -26,10 +27,20 @@ def state_table(plan, items, state, first, seed=0, supply_replicates=True):
     return assessment, simulated.student_table(assessment)
 
 
-def write_sample(folder, plan, settings=None, sizes=None, supply_replicates=True, change=None, one_file=False):
-    """The path of a study with a Parquet file for each state, or `one_file`. One that is there already is kept.
+def write_sample(
+    folder,
+    plan,
+    settings=None,
+    sizes=None,
+    supply_replicates=True,
+    change=None,
+    one_file=False,
+    variables=None,
+    csv=False,
+):
+    """The path of a study with a Parquet or `csv` file for each state, or `one_file`. One that exists is kept.
 
-    `change` may alter each state's table, given the table and its assessment.
+    `change` may alter each state's table, given the table and its assessment. `variables` declares what it adds.
     """
     study = folder / "study.yaml"
     if study.exists():
@@ -40,7 +51,10 @@ def write_sample(folder, plan, settings=None, sizes=None, supply_replicates=True
         first = sum(sizes[: state - 1])
         assessment, table = state_table(replace(plan, students=size), items, state, first, 0, supply_replicates)
         table = change(table, assessment) if change else table
-        pq.write_table(table, folder / f"students/state{state:02d}.parquet", row_group_size=32_768)
+        if csv:
+            pyarrow.csv.write_csv(table, folder / f"students/state{state:02d}.csv")
+        else:
+            pq.write_table(table, folder / f"students/state{state:02d}.parquet", row_group_size=32_768)
     if one_file:
         everyone = all_students(study)
         shutil.rmtree(folder / "students")
@@ -48,7 +62,8 @@ def write_sample(folder, plan, settings=None, sizes=None, supply_replicates=True
         pq.write_table(everyone, folder / "students/all.parquet", row_group_size=32_768)
     simulated.write_tables(folder, assessment)
     content = simulated.study_content(assessment, seed=1)
-    content["students"]["path"] = "students/*.parquet"
+    content["students"]["path"] = "students/*.csv" if csv else "students/*.parquet"
+    content["variables"] |= variables or {}
     content["design"] |= {
         "jurisdiction": "state" if len(sizes) > 1 else None,
         "replicates": "replicate*" if supply_replicates else None,

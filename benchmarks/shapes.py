@@ -19,13 +19,14 @@ def _own_items(table, assessment):
     return pa.table(assessment.students | scores)
 
 
+_BANK = "2,000 items, 30 each"
 _FEW = replace(STANDARD, questions=6)
 _MANY_CELLS = {
     "tables": [{"score": "composite", "by": ["state", "sex", f"question{n}", "group"]} for n in (1, 2, 3, 4)]
 }
 SHAPES = {
     "500 students": (replace(_FEW, items=40, blocks=4, subscales=2), {"sizes": [500], "supply_replicates": False}),
-    "2,000 items, 30 each": (replace(_FEW, items=2000, blocks=133, subscales=1), {"sizes": [30_000]}),
+    _BANK: (replace(_FEW, items=2000, blocks=133, subscales=1), {"sizes": [30_000]}),
     "no two with the same items": (
         replace(_FEW, items=400, blocks=2, subscales=1),
         {"sizes": [30_000], "change": _own_items},
@@ -37,10 +38,21 @@ SHAPES = {
 }
 
 
+def _run(bench, name, engine, cores):
+    plan, options = SHAPES[name]
+    timed = fresh_run(write_sample(bench.folder / f"shape{list(SHAPES).index(name)}", plan, **options), engine, cores)
+    return timed["seconds"], f"{stages(timed)}; {timed['peak_mb']:.0f} MB"
+
+
 def _shapes(bench, engine, cores):
-    for number, (name, (plan, options)) in enumerate(SHAPES.items()):
-        timed = fresh_run(write_sample(bench.folder / f"shape{number}", plan, **options), engine, cores)
-        bench.line(f"{name}, {engine}", f"{timed['seconds']:.1f} s ({stages(timed)}), {timed['peak_mb']:.0f} MB")
+    for name in SHAPES:
+        seconds, detail = _run(bench, name, engine, cores)
+        bench.line(f"{name}, {engine}", f"{seconds:.1f} s ({detail})")
+
+
+def item_bank(bench):
+    seconds, detail = _run(bench, _BANK, "local", 1)
+    bench.units(_BANK, seconds, 5, detail)
 
 
 def shapes(bench):

@@ -23,11 +23,6 @@ def every_pair(bench):
     timed = process.run(
         [sys.executable, "-m", "groupscore", "similarity", answers, "--show", "examinees", "--out", out]
     )
-    involved, units = sitting.involved[pd.read_csv(out)["id"]], timed.seconds / bench.seconds_per_unit
-    bench.line(
-        "Omega, every pair of 20,000",
-        f"{timed.seconds:.1f} s = {units:.1f} C, {timed.peak_mb:.0f} MB",
-        "15 C",
-        units <= 15,
-    )
+    involved = sitting.involved[pd.read_csv(out)["id"]]
+    bench.units("Omega, every pair of 20,000", timed.seconds, 5, f"{timed.peak_mb:.0f} MB")
     bench.line("Omega, examinees flagged", f"{involved.sum()} of {COPIERS + 1} involved, {(~involved).sum()} others")
