@@ -44,7 +44,7 @@ class StudyLake(Lake):
             ]
             name = f"{name}-{digest_of(students)[:8]}"
         super().__init__(settings.lake, engine, settings.run, settings.lease_seconds, name)
-        self.shares_erasures = settings.shares_erasures
+        self.shares_erasures, self.s3_writer = settings.shares_erasures, settings.s3_writer
 
     def own_among(self, runs: list[Run]) -> list[Run]:
         """Release 0.1.0 gave nameless studies one name. Those runs are ours if any may have had our students."""

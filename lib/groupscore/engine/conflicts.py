@@ -1,10 +1,27 @@
-"""Repeats a commit that lost to another. Contenders for the lease collide, and so can a killed run's last job."""
+"""Commits that meet others. Contenders for the lease collide, and so can a killed run's last job.
 
+A writer numbers its commits as Delta's application transactions. Delta takes none whose number is not above the
+writer's last, so committing the highest number in a writer's name shuts it out. Spark passes over such a commit
+with no error, so a writer's commits to one table must follow each other: of two at once, one could be lost.
+"""
+
+import itertools
 import random
 import time
 from collections.abc import Callable
 
+from groupscore.common.errors import LakeBusyError
+
 _ATTEMPTS, _LONGEST_PAUSE = 6, 0.5
+SHUT_OUT = 2**63 - 1
+commit_numbers = itertools.count(1)
+
+
+def taken_over(address: str) -> LakeBusyError:
+    return LakeBusyError(
+        f"This run stalled for longer than lease_seconds, and another took over {address}. Nothing that it wrote since "
+        "then counts. Run again."
+    )
 
 
 def retried(commit: Callable[[], None], is_conflict: Callable[[Exception], bool]) -> None:

@@ -19,13 +19,13 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from deltalake import DeltaTable, Schema
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 from pyarrow import fs
 
 from groupscore.common.errors import InputError
-from groupscore.engine.conflicts import retried
+from groupscore.engine.conflicts import SHUT_OUT, commit_numbers, retried, taken_over
 from groupscore.engine.filesystems import delta_address, flush, locate
 from groupscore.engine.protocol import (
     FINGERPRINT,
@@ -50,7 +50,7 @@ class DeltaFiles(Upkeep):
                 f"'{location.address}' is a table in a catalog, which only Spark can reach. Use --engine spark, or "
                 "if the lake is a folder, write it with a slash, as in ./name."
             )
-        self._address = location.address
+        self._address, self._writer = location.address, location.writer
         self._filesystem, self._root = locate(self._address)
         self._url, self._options = delta_address(self._address)
         self._on_disk = self._filesystem.type_name == "local"
@@ -97,10 +97,8 @@ class DeltaFiles(Upkeep):
 
     def commit(self, actions: list[AddAction], schema: pa.Schema, replace: Sequence[str] | None) -> None:
         replaced = None if replace is None else [(FINGERPRINT, "in", list(replace))]
-        retried(
-            lambda: self._commit(self._ready_for(schema), actions, "overwrite" if replaced else "append", replaced),
-            lambda error: isinstance(error, DeltaError) and bool(_CONFLICT.search(str(error))),
-        )
+        mode = "overwrite" if replaced else "append"
+        retried(lambda: self._commit(self._ready_for(schema), actions, mode, replaced), _is_conflict)
 
     def columns(self) -> list[str]:
         table = self._open()
@@ -128,8 +126,18 @@ class DeltaFiles(Upkeep):
         if table and actions:
             self._commit(table, actions, "append")
 
+    def shut_out(self, writer: str) -> None:
+        def commit() -> None:
+            if table := self._open():
+                last = CommitProperties(app_transactions=[Transaction(writer, SHUT_OUT)])
+                partitions = table.metadata().partition_columns
+                table.create_write_transaction([], "append", table.schema(), partitions, commit_properties=last)
+
+        retried(commit, _is_conflict)
+
     def vacuum(self, now: bool) -> None:
         if table := self._open():
+            self._refuse_if_shut_out(table)
             table.vacuum(0 if now else None, dry_run=False, enforce_retention_duration=not now, full=True)
 
     def _ready_for(self, schema: pa.Schema) -> DeltaTable:
@@ -156,12 +164,23 @@ class DeltaFiles(Upkeep):
             flush({root / folder for path in added for folder in path.parents})
         # The commit before this one may be the table's creation or widening, which is as fresh.
         first = max(0, table.version() - 1)
+        self._refuse_if_shut_out(table)
+        numbered = [Transaction(self._writer, next(commit_numbers))] if self._writer else None
         table.create_write_transaction(
-            list(actions), mode, table.schema(), table.metadata().partition_columns, replaced
+            list(actions),
+            mode,
+            table.schema(),
+            table.metadata().partition_columns,
+            replaced,
+            commit_properties=CommitProperties(app_transactions=numbered),
         )
         if self._on_disk:
             fresh = [log / name for name in os.listdir(log) if name >= f"{first:020}" and "#" not in name]
             flush([*fresh, log, root, root.parent])
+
+    def _refuse_if_shut_out(self, table: DeltaTable) -> None:
+        if self._writer and table.transaction_version(self._writer) == SHUT_OUT:
+            raise taken_over(self._address)
 
     def _open(self) -> DeltaTable | None:
         if self._filesystem.get_file_info(f"{self._root}/_delta_log").type == fs.FileType.NotFound:
@@ -207,6 +226,10 @@ class DeltaFiles(Upkeep):
         if self._on_disk:
             flush([Path(self._root, path)])
         return AddAction(path, size, partition, int(time.time() * 1000), True, json.dumps({"numRecords": len(table)}))
+
+
+def _is_conflict(error: Exception) -> bool:
+    return isinstance(error, DeltaError) and bool(_CONFLICT.search(str(error)))
 
 
 def _partition(file: dict[str, Any]) -> dict[str, str]:

@@ -28,10 +28,11 @@ TABLE_PROPERTIES = {
 
 @dataclass(frozen=True)
 class Location:
-    """A Delta table: a path or URL, or a name in Spark's catalog."""
+    """A Delta table: a path or URL, or a name in Spark's catalog. Commits are made as the `writer`, if there is one."""
 
     address: str
     in_catalog: bool = False
+    writer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class Upkeep(ABC):
     @abstractmethod
     def remove(self, column: str, values: Sequence[int], spared: Sequence[str] = ()) -> None:
         """Remove the rows that have one of the values, which must not reach the log. `spared` fingerprints stay."""
+
+    @abstractmethod
+    def shut_out(self, writer: str) -> None:
+        """Let no commit of that writer take effect from now on, not even one that is under way."""
 
     @abstractmethod
     def vacuum(self, now: bool) -> None:

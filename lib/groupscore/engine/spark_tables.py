@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from groupscore.common.addresses import without_credentials
 from groupscore.common.errors import InputError
-from groupscore.engine.conflicts import retried
+from groupscore.engine.conflicts import SHUT_OUT, commit_numbers, retried
 from groupscore.engine.protocol import FINGERPRINT, TABLE_PROPERTIES, Location, Upkeep, partition_columns
 from groupscore.engine.spark_calls import from_arrow, named_jobs
 
@@ -38,6 +38,7 @@ class SparkTable(Upkeep):
                 "lake's address, and set them in Spark's configuration."
             )
         self._session, self._address, self._in_catalog = session, location.address, location.in_catalog
+        self._writer = location.writer
         names = self._address.replace("`", "").split(".") if self._in_catalog else ["delta", self._address]
         self._name = ".".join(f"`{name.replace('`', '``')}`" for name in names)
 
@@ -85,8 +86,17 @@ class SparkTable(Upkeep):
         self._save(self.frame_of(rows), rows.schema, "true")
 
     def retain(self, fingerprints: Sequence[str]) -> None:
+        others = f"NOT {_among(fingerprints)}" if fingerprints else "true"
         with self.named_jobs("prune"):
-            self._session.sql(f"DELETE FROM {self._name} WHERE NOT {_among(fingerprints) if fingerprints else 'false'}")
+            if not self._writer:
+                self._session.sql(f"DELETE FROM {self._name} WHERE {others}")
+            elif not self.load().where(others).isEmpty():
+                # DELETE cannot be made in a writer's name.
+                self._commit_no_rows(others, self._numbered())
+
+    def shut_out(self, writer: str) -> None:
+        with self.named_jobs("shut a stalled run out of"):
+            self._commit_no_rows(None, {"txnAppId": writer, "txnVersion": str(SHUT_OUT)})
 
     def remove(self, column: str, values: Sequence[int], spared: Sequence[str] = ()) -> None:
         # DELETE would copy the values into the log with its predicate; MERGE records only the join.
@@ -132,25 +142,38 @@ class SparkTable(Upkeep):
     def _save(self, frame: Any, schema: pa.Schema, replaced: str | None) -> None:
         """Write in place of the rows that meet a condition, or append."""
 
-        def by_path() -> None:
-            writer = frame.write.format("delta").partitionBy(*partition_columns(schema))
-            writer = writer.options(mergeSchema="true", **TABLE_PROPERTIES)
-            if replaced:
-                writer = writer.option("replaceWhere", replaced)
-            writer.mode("overwrite" if replaced else "append").save(self._address)
+        options = {"mergeSchema": "true", **self._numbered()}
 
-        def by_name() -> None:
-            # saveAsTable would replace the table itself, with its properties, even for one partition.
-            if self.load_if_present() is None:
+        def commit() -> None:
+            if self._in_catalog and self.load_if_present() is None:
                 self._create(schema)
-            writer = frame.writeTo(self._name).option("mergeSchema", "true")
+            self._commit(frame, replaced, options, partition_columns(schema))
+
+        with self.named_jobs("write"):
+            retried(commit, _is_conflict)
+
+    def _commit_no_rows(self, replaced: str | None, options: dict[str, str]) -> None:
+        retried(lambda: self._commit(self.load().limit(0), replaced, options, []), _is_conflict)
+
+    def _commit(self, frame: Any, replaced: str | None, options: dict[str, str], partitions: list[str]) -> None:
+        if self._in_catalog:
+            # saveAsTable would replace the table itself, with its properties, even for one partition.
+            writer = frame.writeTo(self._name).options(**options)
             if replaced:
                 writer.overwrite(sql.expr(replaced))
             else:
                 writer.append()
+            return
+        writer = frame.write.format("delta").options(**options, **TABLE_PROPERTIES)
+        if partitions:
+            writer = writer.partitionBy(*partitions)
+        if replaced:
+            writer = writer.option("replaceWhere", replaced)
+        writer.mode("overwrite" if replaced else "append").save(self._address)
 
-        with self.named_jobs("write"):
-            retried(by_name if self._in_catalog else by_path, lambda error: bool(_CONFLICT.search(str(error))))
+    def _numbered(self) -> dict[str, str]:
+        """Spark passes over the commit of a writer that was shut out, with no error. The lease finds that out."""
+        return {"txnAppId": self._writer, "txnVersion": str(next(commit_numbers))} if self._writer else {}
 
     def _create(self, schema: pa.Schema) -> None:
         """Empty at first: files left by a killed first write would stop a catalog from ever creating the table."""
@@ -164,6 +187,10 @@ class SparkTable(Upkeep):
             f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}) USING delta "
             f"{f'PARTITIONED BY ({keys})' if keys else ''} TBLPROPERTIES ({properties})"
         )
+
+
+def _is_conflict(error: Exception) -> bool:
+    return bool(_CONFLICT.search(str(error)))
 
 
 def _among(fingerprints: Sequence[str]) -> str:

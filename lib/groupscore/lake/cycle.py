@@ -25,5 +25,9 @@ class CycleLake(Lake):
     def published(self) -> list[Run]:
         return [run.cycle(self._cycle) for run in self._whole.published()]
 
+    @property
+    def writer(self) -> str | None:
+        return self._whole.writer
+
     def claim(self, afresh: bool = False) -> None:
         self._whole.claim(afresh)

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.addresses import inside, is_catalog_name, is_url
-from groupscore.common.errors import InputError, listing
+from groupscore.common.errors import InputError, LakeBusyError, listing
 from groupscore.common.version import VERSION
 from groupscore.engine.protocol import FINGERPRINT, Dataset, Engine, Location, Selection, Upkeep
 from groupscore.engine.tables import values_of, with_columns
-from groupscore.lake.lease import FolderLease, TableLease, busy
+from groupscore.lake.lease import FolderLease, TableLease, busy, exit_on_sigterm
 from groupscore.lake.runs import (
     PUBLISHED,
     REFUSED,
@@ -32,7 +32,7 @@ from groupscore.lake.runs import (
     runs_table,
     standing,
 )
-from groupscore.lake.schemas import FORMAT_VERSION, KEY
+from groupscore.lake.schemas import FORMAT_VERSION, KEY, STUDENT_TABLES
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class Lake:
     """Rows are keyed by the fingerprint that made them, and count once a published run names it."""
 
     shares_erasures: bool | None = None
+    s3_writer: str | None = None
 
     def __init__(
         self, address: str, engine: Engine, run: str | None = None, lease_seconds: float = 600, study: str = ""
@@ -59,7 +60,13 @@ class Lake:
 
     def location(self, table: str) -> Location:
         in_catalog = is_catalog_name(self.address)
-        return Location(f"{self.address}.{table}" if in_catalog else inside(self.address, table), in_catalog)
+        address = f"{self.address}.{table}" if in_catalog else inside(self.address, table)
+        return Location(address, in_catalog, self.writer)
+
+    @property
+    def writer(self) -> str | None:
+        """The name in which the holder of a `lease` table commits."""
+        return self._lease.holder if self._lease else None
 
     def runs(self) -> list[Run]:
         """Every row of `runs`, oldest first."""
@@ -119,13 +126,19 @@ class Lake:
         if self._chosen is not None:
             raise InputError("The `run` setting chooses a run to read, and this command writes. Leave the setting out.")
         self._runs_while_writing = self._stored_runs()
-        try:
-            yield
-        finally:
-            if self._lease:
-                self._lease.release()
-            self._lease = self._runs_while_writing = None
-            self.engine.release()
+        with exit_on_sigterm():
+            try:
+                yield
+                if self._lease:
+                    self._lease.confirm(afresh=True)
+            except Exception:
+                self._blame_a_lost_lease()
+                raise
+            finally:
+                if self._lease:
+                    self._lease.release()
+                self._lease = self._runs_while_writing = None
+                self.engine.release()
 
     def claim(self, afresh: bool = False) -> None:
         """Take the lease, or make sure that it is still held."""
@@ -134,7 +147,8 @@ class Lake:
         elif self._runs_while_writing is not None:
             lease: FolderLease | TableLease
             if is_url(self.address) or is_catalog_name(self.address):
-                lease = TableLease(self.engine, self.location(LEASE), self._lease_seconds)
+                self._refuse_second_engine(self._runs_while_writing)
+                lease = TableLease(self.engine, self.location(LEASE), self._lease_seconds, self._shut_out)
             else:
                 lease = FolderLease(Path(self.address))
             lease.acquire()
@@ -163,11 +177,12 @@ class Lake:
         notes: dict[str, Any] | None = None,
     ) -> Run:
         """Append a row to `runs`. For a published run this is the one commit that makes it visible."""
-        self.claim(afresh=status == PUBLISHED)
+        self.claim()
         name = f"{sequence}-{fingerprint_of({name: each.fingerprint for name, each in stages.items()})[:8]}"
         made = (self.engine.name, VERSION, FORMAT_VERSION)
         row = runs_table([Run(sequence, name, datetime.now(UTC), status, self.study, seed, *made, stages, notes or {})])
         self.engine.write(self.location("runs"), row, row.schema, None)
+        self.claim(afresh=status == PUBLISHED)
         [run] = runs_from(row)
         if self._runs_while_writing is not None:
             self._runs_while_writing.append(run)
@@ -184,10 +199,41 @@ class Lake:
         return self.engine.upkeep(self.location(table))
 
     def rewrite_runs(self, runs: list[Run]) -> None:
-        self.claim(afresh=True)
         if table := self.upkeep("runs"):
             table.overwrite(runs_table(runs))
+            self.claim(afresh=True)
             self._runs_while_writing = runs
+
+    def _blame_a_lost_lease(self) -> None:
+        """Spark passes over the commits of a run that was shut out, which then fails for want of its own rows."""
+        try:
+            if self._lease:
+                self._lease.confirm(afresh=True)
+        except LakeBusyError:
+            raise
+        except Exception:
+            log.debug("The lease could not be checked.", exc_info=True)
+
+    def _shut_out(self, holder: str) -> None:
+        """`runs` comes first, so that no run is published that lost a commit to another table."""
+        if self.engine.upkeep(self.location("runs")) is None:
+            self.engine.write(self.location("runs"), runs_table([]), runs_table([]).schema, None)
+        used = (name for run in self._stored_runs() for record in run.stages.values() for name in record.tables)
+        for name in dict.fromkeys(["runs", "erased", *STUDENT_TABLES, *used]):
+            if table := self.engine.upkeep(self.location(name)):
+                table.shut_out(holder)
+
+    def _refuse_second_engine(self, runs: list[Run]) -> None:
+        """On S3, `deltalake` orders commits by conditional writes and Spark does not, so it could overwrite one."""
+        if not self.address.startswith(("s3:", "s3a:")):
+            return
+        newest = max(runs, key=lambda run: run.time).engine if runs else None
+        if (owner := self.s3_writer or newest or self.engine.name) != self.engine.name:
+            raise InputError(
+                f"The {owner} engine writes {self.address}, and on S3 the two engines could overwrite each other's "
+                f"commits. Use --engine {owner}. To hand the lake over, stop that engine's jobs, and put "
+                f"`s3_writer: {self.engine.name}` in the study file."
+            )
 
     def _stored_runs(self) -> list[Run]:
         return runs_from(self.engine.fetch(self.location("runs")))

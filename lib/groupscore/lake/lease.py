@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import signal
 import threading
 import time
 import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from groupscore.common.errors import LakeBusyError
+from groupscore.engine.conflicts import taken_over
 from groupscore.engine.protocol import FINGERPRINT, Engine, Location
 
 log = logging.getLogger(__name__)
@@ -33,8 +37,36 @@ def busy(address: object) -> LakeBusyError:
     return LakeBusyError(f"Another run is writing to {address}. Try again when it has finished.")
 
 
+@contextlib.contextmanager
+def exit_on_sigterm() -> Iterator[None]:
+    """A scheduler cancels a job by SIGTERM, on which Python would end at once and give no lease back."""
+
+    def stop(number: int, _frame: Any) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        # Only on this exception does pyspark stop waiting for the JVM's answer to the call that was cut short.
+        raise KeyboardInterrupt
+
+    # A program's own handler stays, and only the main thread may set one.
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if signal.getsignal(signal.SIGTERM) is stop:
+            raise  # Ctrl-C
+        log.warning("The run was told to stop. Readers still see one whole run.", extra={"event": "terminated"})
+        raise SystemExit(128 + signal.SIGTERM) from None
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 class FolderLease:
     """A lock that the operating system holds for the process, so a killed run does not keep it."""
+
+    holder = None
 
     def __init__(self, folder: Path) -> None:
         from filelock import FileLock
@@ -65,13 +97,16 @@ class TableLease:
     """A row in a Delta table, which is all that a driver is sure to reach on an object store or in a catalog.
 
     A contender writes its claim and then reads the table, so of two at once at least one sees the other. The holder
-    renews its claim from a thread. A claim that goes unrenewed for its term is evicted, and its holder, should it be
-    alive after all, finds that out before its next commit.
+    renews its claim from a thread. A claim that goes unrenewed for its term is evicted. Its holder may be alive after
+    all, and anywhere in a commit, so it is first shut out of this table, and then by `shut_out` of the lake's others.
     """
 
-    def __init__(self, engine: Engine, location: Location, seconds: float) -> None:
-        self._engine, self._location, self._seconds = engine, location, seconds
-        self._holder, self._evicted = uuid.uuid4().hex, list[str]()
+    def __init__(
+        self, engine: Engine, location: Location, seconds: float, shut_out: Callable[[str], None] = lambda holder: None
+    ) -> None:
+        self.holder, self._evicted = uuid.uuid4().hex, list[str]()
+        self._engine, self._location = engine, replace(location, writer=self.holder)
+        self._seconds, self._shut_out = seconds, shut_out
         self._renewed, self._lost = 0.0, False
         self._turn, self._stop = threading.Lock(), threading.Event()
         self._heart = threading.Thread(target=self._beat, name="groupscore-lease", daemon=True)
@@ -83,30 +118,29 @@ class TableLease:
             self._write()
             if self._outwait(has_claimed=True):
                 self._write()
+            self._heart.start()
         except BaseException:
             self.release()
             raise
-        self._heart.start()
 
     def confirm(self, afresh: bool) -> None:
-        """Raise `LakeBusyError` if the lease was lost. Unless `afresh`, a recent renewal is proof enough."""
+        """Raise `LakeBusyError` if the lease was lost. Unless `afresh`, a recent renewal is proof enough.
+
+        A renewal that takes effect also proves that every commit before it did.
+        """
         with self._turn:
-            if time.time() - self._renewed > self._seconds / 2:
+            if afresh or time.time() - self._renewed > self._seconds / 2:
                 self._renew()
-                afresh = True
-            if afresh:
-                self._check()
         if self._lost:
-            raise LakeBusyError(
-                f"This run stalled for longer than lease_seconds, and another took over {self._location.address}. "
-                "Nothing was published. Run again."
-            )
+            raise taken_over(self._location.address)
 
     def release(self) -> None:
         self._stop.set()
         with self._turn:
             try:
-                self._engine.write(self._location, _CLAIMS.empty_table(), _CLAIMS, [self._holder])
+                self._engine.write(self._location, _CLAIMS.empty_table(), _CLAIMS, [self.holder])
+            except LakeBusyError:
+                pass  # it is another's already
             except Exception:
                 log.warning("The lease could not be given back. It lapses in %g seconds.", self._seconds)
 
@@ -121,37 +155,48 @@ class TableLease:
         """
         watched: dict[str, tuple[float, float]] = {}
         while True:
-            rivals = {holder: claim for holder, claim in self._claims().items() if holder != self._holder}
+            rivals = {holder: claim for holder, claim in self._claims().items() if holder != self.holder}
             if rivals and not watched:
                 log.info("Waiting to see whether the run with the lease is alive.", extra={"event": "lease_wait"})
             live = []
             for holder, claim in rivals.items():
                 renewed, since = watched.setdefault(holder, (claim["renewed"], time.monotonic()))
                 # Of contenders that see each other's claims, the first by name stays and the rest withdraw.
-                if claim["renewed"] != renewed or (has_claimed and holder < self._holder):
+                if claim["renewed"] != renewed or (has_claimed and holder < self.holder):
                     raise busy(self._location.address)
                 if time.monotonic() - since <= claim["seconds"] and time.time() - renewed <= 2 * claim["seconds"]:
                     live.append(claim["seconds"])
             if not live:
-                self._evicted += rivals
+                for holder in rivals:
+                    self._evict(holder)
                 return bool(rivals)
             time.sleep(min(_LONGEST_PAUSE, min(live) / _RENEWALS_IN_A_TERM))
 
+    def _evict(self, holder: str) -> None:
+        """Its claim stays until our next write, so if we are killed here, the next run shuts it out in turn."""
+        if table := self._engine.upkeep(self._location):
+            table.shut_out(holder)
+        self._shut_out(holder)
+        self._evicted.append(holder)
+
     def _write(self) -> None:
         now = time.time()
-        values = (self._holder, self._holder, " ".join(self._evicted), now, float(self._seconds))
+        values = (self.holder, self.holder, " ".join(self._evicted), now, float(self._seconds))
         claim = pa.table([[value] for value in values], schema=_CLAIMS)
-        self._engine.write(self._location, claim, _CLAIMS, [self._holder, *self._evicted])
+        self._engine.write(self._location, claim, _CLAIMS, [self.holder, *self._evicted])
         self._renewed = now
 
-    def _check(self) -> None:
-        claims = self._claims()
-        self._lost |= self._holder not in claims or any(self._holder in each["evicted"] for each in claims.values())
-
     def _renew(self) -> None:
-        self._check()
-        if not self._lost:
+        if self._lost:
+            return
+        try:
             self._write()
+        except LakeBusyError:
+            self._lost = True
+            return
+        claims = self._claims()
+        took_effect = self.holder in claims and claims[self.holder]["renewed"] == self._renewed
+        self._lost = not took_effect or any(self.holder in each["evicted"] for each in claims.values())
 
     def _beat(self) -> None:
         while not self._stop.wait(self._seconds / _RENEWALS_IN_A_TERM):

@@ -16,6 +16,8 @@ KEY = "key"
 
 EVIDENCE, EVIDENCE_WIDTH = "evidence", 5
 
+STUDENT_TABLES = ("responses", "weights", "plausible_values", "posteriors", "students", "excluded")
+
 _TEXT, _NUMBER, _WHOLE = pa.string(), pa.float64(), pa.int64()
 NUMBERS = pa.list_(pa.field("element", _NUMBER))
 

@@ -25,7 +25,7 @@ from groupscore.study.sections.trend import Trend
 from groupscore.study.settings import Settings
 
 CYCLES = 30
-_OF_THE_WHOLE = ("name", "lake", "run", "lease_seconds", "shares_erasures")
+_OF_THE_WHOLE = ("name", "lake", "run", "lease_seconds", "s3_writer", "shares_erasures")
 _OF_THE_TREND = ("cycles", "trend", "cycle")
 _RESERVED = ("all", "previous", "none")
 

@@ -21,7 +21,7 @@ from groupscore.study.loading import (
 from groupscore.study.presets import laid_over
 from groupscore.study.sections.waves import Wave, in_wave
 
-_OF_A_FILE_ALONE = ("name", "lake", "run", "seed", "cycle", "lease_seconds", "shares_erasures")
+_OF_A_FILE_ALONE = ("name", "lake", "run", "seed", "cycle", "lease_seconds", "s3_writer", "shares_erasures")
 
 
 def has_waves(content: Mapping[str, Any], overrides: Mapping[str, Any]) -> bool:

@@ -1,13 +1,22 @@
 """A lake of named tables in Spark's catalog."""
 
+import os
+import signal
+import time
+
+import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 from groupscore import InputError, LakeBusyError
+from groupscore.engine.choice import open_engine
 from groupscore.engine.protocol import Location
+from groupscore.lake.lake import Lake
 from groupscore.lake.lease import TableLease
 from support.deliveries import Scheduled, delivery
 from support.studies import snapshot
 from support.traces import files_holding
+
+ROWS = pa.table({"fingerprint": ["a"], "value": [1]})
 
 
 def test_the_local_engine_says_that_a_catalog_needs_spark(tmp_path):
@@ -44,6 +53,41 @@ def test_a_lake_in_a_catalog_is_run_pruned_and_erased(tmp_path, spark):
         table = DeltaTable(log.parent)
         assert (table.protocol().min_reader_version, table.protocol().min_writer_version) == (1, 2)
         assert "delta.deletedFileRetentionDuration" not in table.metadata().configuration
+
+
+def test_a_commit_that_spark_passes_over_is_no_success(tmp_path, spark, monkeypatch):
+    """Another run takes over just as this one publishes. Spark then skips the commit, and raises nothing."""
+    nightly = Scheduled(tmp_path, tables=[]).publish(0, 5)
+    spark.sql(f"CREATE SCHEMA stalled LOCATION '{nightly.lake}'")
+    spark.sql(f"CREATE TABLE stalled.runs USING delta LOCATION '{nightly.lake / 'runs'}'")
+    study = nightly.study({"lake": "spark_catalog.stalled"}, spark=spark)
+    write = type(study.lake.engine).write
+
+    def overtaken(engine, location, *others):
+        if location.address.endswith("runs"):
+            for name in ("lease", "runs"):
+                engine.upkeep(Location(f"stalled.{name}", in_catalog=True)).shut_out(location.writer)
+        write(engine, location, *others)
+
+    monkeypatch.setattr(type(study.lake.engine), "write", overtaken)
+    with pytest.raises(LakeBusyError, match="another took over"):
+        study.rollback()
+    assert nightly.study().estimate("math", by="state")["estimate"].tolist() == pytest.approx([250, 255])
+
+
+def test_sigterm_cancels_the_job_and_gives_the_lease_back(tmp_path, spark):
+    spark.sql(f"CREATE SCHEMA cancelled LOCATION '{tmp_path}'")
+    lake, driver = Lake("spark_catalog.cancelled", open_engine("spark", spark)), os.getpid()
+
+    def endless():
+        os.kill(driver, signal.SIGTERM)
+        time.sleep(60)
+        yield ROWS
+
+    with pytest.raises(SystemExit, match="143"), lake.writing():
+        lake.write_stamped("rows", lake.engine.read([endless]), ROWS.schema, ["a"])
+    assert [len(DeltaTable(tmp_path / name).file_uris()) for name in ("lease", "rows")] == [0, 0]
+    assert spark.sparkContext.statusTracker().getActiveJobsIds() == []
 
 
 def test_spark_is_never_handed_credentials(tmp_path, spark):

@@ -4,11 +4,15 @@ import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 from groupscore import LakeBusyError
 from groupscore.engine.choice import open_engine
+from groupscore.engine.local import LocalEngine
 from groupscore.engine.protocol import Location
 from groupscore.lake.lease import TableLease
+from support.deliveries import Scheduled, delivery
 
 
 def lease(folder, engine="local", seconds=20):
@@ -61,3 +65,58 @@ def test_last_nights_claim_is_not_waited_for(tmp_path, monkeypatch):
     with pytest.raises(LakeBusyError, match="another took over"):
         dead.confirm(afresh=True)
     successor.release()
+
+
+ROWS = pa.table({"fingerprint": ["a"], "value": [1]})
+
+
+def test_a_writer_that_is_shut_out_changes_nothing(tmp_path, engine):
+    own, stalled = open_engine(engine), Location(str(tmp_path / "rows"), writer="stalled")
+    own.write(stalled, ROWS, ROWS.schema, None)
+    own.upkeep(Location(stalled.address)).shut_out("stalled")
+    for each in {own.name: own, "local": open_engine("local")}.values():
+        with contextlib.suppress(LakeBusyError):
+            each.write(stalled, ROWS, ROWS.schema, None)
+        with contextlib.suppress(LakeBusyError):
+            each.upkeep(stalled).retain([])
+    assert open_engine("local").fetch(stalled).to_pydict() == {"value": [1]}
+    own.upkeep(Location(stalled.address, writer="successor")).retain(["b"])
+    assert len(open_engine("local").fetch(stalled)) == 0
+
+
+def test_a_commit_that_is_under_way_is_shut_out_too(tmp_path, monkeypatch):
+    engine, stalled = open_engine("local"), Location(str(tmp_path / "rows"), writer="stalled")
+    engine.write(stalled, ROWS, ROWS.schema, None)
+    commit = DeltaTable.create_write_transaction
+
+    def overtaken(*arguments, **options):
+        monkeypatch.undo()
+        engine.upkeep(Location(stalled.address)).shut_out("stalled")
+        commit(*arguments, **options)
+
+    monkeypatch.setattr(DeltaTable, "create_write_transaction", overtaken)
+    with pytest.raises(LakeBusyError, match="another took over"):
+        engine.write(stalled, ROWS, ROWS.schema, None)
+    assert len(engine.fetch(stalled)) == 1
+
+
+def test_a_run_that_stalls_after_its_last_check_publishes_nothing(tmp_path, monkeypatch):
+    """The holder has just seen its lease, and is about to commit to `runs`, when another run takes over."""
+    nightly = Scheduled(tmp_path).publish(0).deliver(delivery(5))
+    monkeypatch.setattr("groupscore.lake.lake.is_url", lambda address: True)
+    monkeypatch.setattr(TableLease, "_beat", lambda lease: None)
+    study, write = nightly.study({"lease_seconds": 0.5}), LocalEngine.write
+
+    def stall(engine, location, rows, *others):
+        if (
+            engine is study.lake.engine
+            and location.address.endswith("runs")
+            and "published" in rows["status"].to_pylist()
+        ):
+            nightly.deliver(delivery(9)).study().run()
+        write(engine, location, rows, *others)
+
+    monkeypatch.setattr(LocalEngine, "write", stall)
+    with pytest.raises(LakeBusyError, match="another took over"):
+        study.run()
+    assert nightly.means() == [250, 259] and len(nightly.study().runs()) == 2

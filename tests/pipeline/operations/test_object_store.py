@@ -1,9 +1,11 @@
 """A lake on S3."""
 
+import signal
+from functools import partial
 from urllib.parse import quote
 
 import pytest
-from groupscore import LakeBusyError
+from groupscore import InputError, LakeBusyError
 from pyarrow import fs
 from support.deliveries import Scheduled, delivery, killed, when_logged
 from support.object_store import BUCKET, KEY, REGION, SECRET, object_store
@@ -58,6 +60,32 @@ def test_one_run_holds_the_lease_and_a_killed_one_does_not_keep_it(store, tmp_pa
     assert nightly.means() == [250, 255]
     assert nightly.study().run()["status"].tolist() == ["skipped", "ran"]
     assert nightly.means() == [250, 257]
+
+
+def test_sigterm_gives_the_lease_back(store, tmp_path):
+    nightly = Scheduled(tmp_path, lake=f"s3://{BUCKET}/cancelled")
+    cancel = partial(signal.raise_signal, signal.SIGTERM)
+    with when_logged("ingest: writing weights", cancel), pytest.raises(SystemExit, match="143"):
+        nightly.study().run()
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    lake = nightly.study().lake
+    assert len(lake.engine.fetch(lake.location("lease"))) == 0
+    assert nightly.publish(0).means() == [250, 250]
+
+
+def test_one_engine_writes_until_the_lake_is_handed_over(store, tmp_path, monkeypatch):
+    nightly = Scheduled(tmp_path, lake=f"s3://{BUCKET}/owned").publish(0).deliver(delivery(5))
+    before = objects(store, "owned")
+    # Spark needs Amazon's SDK to reach S3, so the local engine stands in under its name.
+    monkeypatch.setattr("groupscore.engine.local.LocalEngine.name", "spark")
+    with pytest.raises(InputError, match=r"The local engine writes.*s3_writer: spark"):
+        nightly.study().run()
+    assert objects(store, "owned") == before and nightly.means() == [250, 250]
+    nightly.study({"s3_writer": "spark"}).run()
+    monkeypatch.undo()
+    with pytest.raises(InputError, match="The spark engine writes"):
+        nightly.study().rollback()
+    assert nightly.means() == [250, 255]
 
 
 def test_credentials_in_an_address_work_and_are_kept_nowhere(store, tmp_path, capsys, monkeypatch):

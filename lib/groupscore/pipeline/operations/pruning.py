@@ -10,14 +10,13 @@ from groupscore.common.errors import InputError
 from groupscore.engine.protocol import Upkeep
 from groupscore.lake.lake import LEASE, Lake
 from groupscore.lake.runs import PRUNED, UNPUBLISHED, Run, standing
-from groupscore.lake.schemas import student_table
+from groupscore.lake.schemas import STUDENT_TABLES, student_table
 from groupscore.pipeline.operations.history import list_runs
 from groupscore.results.result import Result
 
 log = logging.getLogger(__name__)
 
 # A run that was killed may have written to these without leaving any record.
-_STUDENT_TABLES = ("responses", "weights", "plausible_values", "posteriors", "students", "excluded")
 _SMALL_TABLES = (
     "variables",
     "outcomes",
@@ -66,6 +65,7 @@ def prune(lake: Lake, keep: int, now: bool) -> Result:
             lake.rewrite_runs([_emptied(run) if run in old else run for run in remaining])
         for name, table in swept(lake, runs, now).items():
             log.info("prune: %s", name)
+            lake.claim()
             table.vacuum(now)
         for name in ("runs", LEASE):
             if bookkeeping := lake.upkeep(name):
@@ -87,10 +87,10 @@ def swept(lake: Lake, earlier: list[Run], with_strays: bool) -> dict[str, Upkeep
             named[name].update(fingerprints)
     used = (name for run in earlier for record in run.stages.values() for name in record.tables)
     tables = {}
-    for name in dict.fromkeys([*_SMALL_TABLES, *_STUDENT_TABLES, *used]):
+    for name in dict.fromkeys([*_SMALL_TABLES, *STUDENT_TABLES, *used]):
         if table := lake.upkeep(name):
             table.retain(sorted(named[name]))
-        elif with_strays and name in _STUDENT_TABLES and not lake.location(name).in_catalog:
+        elif with_strays and name in STUDENT_TABLES and not lake.location(name).in_catalog:
             lake.engine.write(lake.location(name), student_table().empty_table(), student_table(), None)
             table = lake.upkeep(name)
         if table:

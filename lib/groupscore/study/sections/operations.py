@@ -1,6 +1,6 @@
 """Keys that say where a study is kept and how it is run."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PrivateAttr
 
@@ -27,6 +27,7 @@ class OperationKeys(Section):
     lake: str = "lake"
     run: str | None = None
     lease_seconds: float = Field(600, gt=0)
+    s3_writer: Literal["local", "spark"] | None = None
     shares_erasures: bool | None = None
     gates: Gates = Field(default_factory=Gates)
     _origin: Origin = PrivateAttr(default_factory=Origin)
