@@ -13,4 +13,5 @@
 4. Draws: `plausible_values` draws the parameters, and `draws` or `shaped_draws` the students, less a `narrowing`.
    `refits` repeats the fit in replicates.
 5. What tables check their cells by: each student's `own_evidence`, and the `reach` of the test.
+6. Students who come later: a `scoring_model` keeps the predictors and the `drawn_model`, and `late_students` uses it.
 """

@@ -18,6 +18,7 @@ from groupscore.population.model import Measurement, PopulationModel, Specificat
 from groupscore.population.plausible_values import Draws, plausible_values
 from groupscore.population.refits import refit_in_replicates
 from groupscore.population.regression import fit_regression
+from groupscore.population.scoring_model import ScoringModel
 from groupscore.population.selection import Screened
 from groupscore.population.shape_search import fit_shape
 from groupscore.population.updates import Problem
@@ -77,7 +78,8 @@ def condition_screened(
         model = replace(model, shape=fit_shape(problem, fit, grows=specification.shape == "learnt"))
 
     refits = refit_in_replicates(problem, fit, model.shape, [each.splines for each in replicated])
-    draws = plausible_values(blocks, measurement, model, specification, method, refits)
+    drawn, draws = plausible_values(blocks, measurement, model, specification, method, refits)
+    model = replace(model, scoring=ScoringModel.of(design, drawn, measurement.origin, unit))
     coefficients = model.coefficients * unit
     coefficients[0] += measurement.origin
     return replace(model, coefficients=coefficients, covariance=fit.covariance * np.outer(unit, unit)), draws

@@ -47,7 +47,7 @@ def describe(variables: Variables) -> Sums:
 
 
 @dataclass(frozen=True)
-class _Coding:
+class Coding:
     """One variable's contrasts: indicators of `levels` (None is missing), after the value less `centre` if numeric."""
 
     name: str
@@ -56,7 +56,7 @@ class _Coding:
     reference: Any = None
 
     @classmethod
-    def of(cls, name: str, description: Sums, reference: Any, commonest_reference: bool) -> _Coding:
+    def of(cls, name: str, description: Sums, reference: Any, commonest_reference: bool) -> Coding:
         if "levels" not in description:
             centre = description["sum"] / max(description["present"], 1)
             return cls(name, [None] if description["missing"] else [], centre)
@@ -86,7 +86,7 @@ class _Coding:
 class Contrasts:
     """The contrasts of a model's terms. An interaction brings its lower-order terms with it."""
 
-    codings: dict[str, _Coding]
+    codings: dict[str, Coding]
     main: list[Term]
     components: list[Term]
 
@@ -97,7 +97,7 @@ class Contrasts:
         in_main = {name for term in main for name in term}
         # Against the commonest level, the indicators of a variable are least correlated.
         codings = {
-            name: _Coding.of(name, description[name], references.get(name), name not in in_main)
+            name: Coding.of(name, description[name], references.get(name), name not in in_main)
             for term in main + components
             for name in term
         }
@@ -108,6 +108,14 @@ class Contrasts:
 
     def labels(self, terms: list[Term]) -> list[str]:
         return [":".join(parts) for term in terms for parts in product(*(self.codings[name].labels for name in term))]
+
+    def places(self, name: str, schoolmates: int) -> Ints:
+        """Of the predictors that a variable enters, in the order of `blocks_of` with so many `schoolmates`."""
+
+        def has_it(terms: list[Term]) -> list[bool]:
+            return [name in term for term in terms for _ in self.labels([term])]
+
+        return np.flatnonzero([False, *has_it(self.main), *[False] * schoolmates, *has_it(self.components)])
 
     @property
     def centres(self) -> dict[str, float]:

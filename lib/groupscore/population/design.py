@@ -30,7 +30,7 @@ class NoUsableDataError(InputError):
 class Design:
     """The predictors of a model, with the students' blocks and their `cross_products`.
 
-    `centre` is each subscale's mean provisional score.
+    `centre` is each subscale's mean provisional score. The last labels are those of the promoted `products`.
     """
 
     contrasts: Contrasts
@@ -45,6 +45,7 @@ class Design:
     students: int
     no_responses: int
     schools: int
+    products: tuple[tuple[int, int], ...] = ()
 
 
 def design_of(batches: Batches[ConditioningBatch], measurement: Measurement, specification: Specification) -> Design:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from groupscore.population.contrasts import Term
 from groupscore.population.likelihood import ItemSplines
 from groupscore.population.regression import RegressionFit
 from groupscore.population.shape_fit import ShapeFit
+
+if TYPE_CHECKING:
+    from groupscore.population.scoring_model import ScoringModel
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ class PopulationModel:
     unmeasured: dict[str, list[str]]
     promotions: list[Promotion] = field(default_factory=list)
     shape: ShapeFit | None = None
+    scoring: ScoringModel | None = None
 
     @property
     def singular(self) -> bool:

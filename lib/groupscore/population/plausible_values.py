@@ -14,6 +14,7 @@ from groupscore.common.batches import Batches, Sums
 from groupscore.common.keyed_random import Keys, key_of, normals, uniforms
 from groupscore.population import against_normal
 from groupscore.population.blocks import Block
+from groupscore.population.drawn_model import DrawnModel
 from groupscore.population.draws import moved_by_prior
 from groupscore.population.integration import Integrand
 from groupscore.population.likelihood import ItemSplines
@@ -28,7 +29,7 @@ from groupscore.population.shaped_draws import shaped_draws
 from groupscore.population.shaped_posterior import ShapedPosterior, mixture_moments
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
-_Sampler = Callable[[Block, Floats, Specification], tuple[Floats, Floats, Floats, Marginals]]
+Sampler = Callable[[Block, Floats, Specification], tuple[Floats, Floats, Floats, Marginals]]
 
 
 @dataclass(frozen=True)
@@ -57,53 +58,59 @@ def plausible_values(
     specification: Specification,
     method: Method,
     refits: Sequence[Refit] = (),
-) -> Batches[Draws]:
-    """Draws for every student. `model` is still on the measurement's working metric."""
-    narrow = np.eye(len(specification.subscales))
+) -> tuple[DrawnModel, Batches[Draws]]:
+    """The model with its errors drawn, and draws for every student. `model` is still on the working metric."""
+    narrow, splines = np.eye(len(specification.subscales)), measurement.splines
     has_many_effects = (model.basis.unshrunk - 1) * STUDENTS_PER_HARMLESS_EFFECT > model.students
     # The programmes' own model lets its main effects widen the values.
     if has_many_effects and (model.shape or model.promotions):
         trial = replace(specification, draws=TRIAL_DRAWS)
-        draw = _sampler(measurement, model, trial, method, narrow, in_pairs)
+        draw = sampler(splines, _drawn(model, trial, narrow, in_pairs), method)
         narrow = narrowing(blocks.sum(partial(_widths, draw, trial)))
     compared = min(against_normal.DRAWS, specification.draws) if model.shape else 0
-    draw = _sampler(measurement, model, specification, method, narrow, exact=compared)
+    drawn = _drawn(model, specification, narrow, exact=compared)
+    draw = sampler(splines, drawn, method)
     no_errors = np.zeros((*model.coefficients.shape, compared))
-    normal = measurement.splines, model.coefficients, model.covariance, DEFAULT
+    normal = splines, model.coefficients, model.covariance, DEFAULT
     plain = partial(_from_normal, *normal, no_errors, no_errors[0], narrow) if compared else None
-    return blocks.map(partial(_draws, measurement, draw, plain, specification, refits))
+    return drawn, blocks.map(partial(block_draws, measurement, draw, plain, specification, refits))
 
 
-def _sampler(
-    measurement: Measurement,
+def _drawn(
     model: PopulationModel,
     specification: Specification,
-    method: Method,
     narrow: Floats,
     arrange: Callable[[Floats], Floats] = np.asarray,
     exact: int = 0,
-) -> _Sampler:
-    """`arrange` is given the drawn errors of the model, and `narrow` multiplies the students' own normal numbers.
-
-    A shape gives so many more `exact` draws, which have no errors, after the others.
-    """
-    splines = measurement.splines
-    if model.shape:
-        fits = [model.shape, *model.shape.rivals]
-        samplers: list[_Sampler] = []
-        for fit in fits:
-            both = _coefficient_errors(model, fit, specification), _effect_errors(fit, model.predictors, specification)
-            errors, of_effects = (np.pad(arrange(each), ((0, 0), (0, 0), (0, exact))) for each in both)
-            samplers.append(partial(_from_shape, splines, fit.shape, errors, of_effects, narrow))
-        probabilities = np.array([fit.probability for fit in fits])
-        return partial(_from_rivals, samplers, probabilities) if model.shape.rivals else samplers[0]
-    errors = arrange(_coefficient_errors(model, None, specification))
-    numbers = _normals(np.array([key_of(specification.scope)]), "spread", specification)[0]
-    log_sd = arrange(symmetric_root(model.fit.spread_noise) @ numbers)
-    return partial(_from_normal, splines, model.coefficients, model.covariance, method, errors, log_sd, narrow)
+) -> DrawnModel:
+    """`arrange` is given the drawn errors. A shape gives so many more `exact` draws, with none, after the others."""
+    fits = [model.shape, *model.shape.rivals] if model.shape else []
+    if fits:
+        errors = [_coefficient_errors(model, fit, specification) for fit in fits]
+        others = [_effect_errors(fit, model.predictors, specification) for fit in fits]
+        padding = (0, 0), (0, 0), (0, exact)
+        errors, others = ([np.pad(arrange(each), padding) for each in kind] for kind in (errors, others))
+    else:
+        numbers = _normals(np.array([key_of(specification.scope)]), "spread", specification)[0]
+        errors = [arrange(_coefficient_errors(model, None, specification))]
+        others = [arrange(symmetric_root(model.fit.spread_noise) @ numbers)]
+    shapes, probabilities = [fit.shape for fit in fits], np.array([fit.probability for fit in fits])
+    return DrawnModel(model.coefficients, model.covariance, shapes, probabilities, errors, others, narrow)
 
 
-def _widths(draw: _Sampler, specification: Specification, block: Block) -> Sums:
+def sampler(splines: ItemSplines, model: DrawnModel, method: Method) -> Sampler:
+    """From a block and its predictors to its posterior mean and covariance, its draws, and its priors."""
+    errors = list(zip(model.coefficient_errors, model.other_errors, strict=True))
+    if not model.shapes:
+        return partial(_from_normal, splines, model.coefficients, model.covariance, method, *errors[0], model.narrow)
+    samplers: list[Sampler] = [
+        partial(_from_shape, splines, shape, *own, model.narrow)
+        for shape, own in zip(model.shapes, errors, strict=True)
+    ]
+    return partial(_from_rivals, samplers, model.probabilities) if len(samplers) > 1 else samplers[0]
+
+
+def _widths(draw: Sampler, specification: Specification, block: Block) -> Sums:
     return widths(block.weight, *draw(block, block.predictors.dense(), specification)[:3])
 
 
@@ -142,10 +149,10 @@ def _normals(keys: Keys, purpose: str, specification: Specification) -> Floats:
     return np.stack([normals(keys, stream, specification.draws) for stream in streams], axis=1)
 
 
-def _draws(
+def block_draws(
     measurement: Measurement,
-    draw: _Sampler,
-    plain: _Sampler | None,
+    draw: Sampler,
+    plain: Sampler | None,
     specification: Specification,
     refits: Sequence[Refit],
     block: Block,
@@ -213,7 +220,7 @@ def _from_shape(
 
 
 def _from_rivals(
-    samplers: list[_Sampler], probabilities: Floats, block: Block, predictors: Floats, specification: Specification
+    samplers: list[Sampler], probabilities: Floats, block: Block, predictors: Floats, specification: Specification
 ) -> tuple[Floats, Floats, Floats, Marginals]:
     """Each draw comes from one of several shapes, so that doubt between them is part of the variance between values."""
     means, covariances, values, priors = zip(

@@ -125,7 +125,8 @@ class _Selection:
         if products:
             blocks = design.blocks.map(partial(Block.with_products, products=products))
             labels = [f"{design.labels[first]}:{design.labels[second]}" for first, second in products]
-            design = replace(design, blocks=blocks, labels=design.labels + labels, moments=blocks.sum(cross_products))
+            moments = blocks.sum(cross_products)
+            design = replace(design, blocks=blocks, labels=design.labels + labels, moments=moments, products=products)
         return replace(design, basis=with_unshrunk(design.basis, design.moments, places, design.schools))
 
     def _forward(

@@ -22,6 +22,7 @@ from groupscore.lake.schemas import KEY
 from groupscore.pipeline.condition.digests import rows_digest
 from groupscore.pipeline.condition.predictors import Predictors
 from groupscore.pipeline.condition.skipped import Skipped, responders
+from groupscore.pipeline.condition.stored_models import stored_cells
 from groupscore.pipeline.condition.summary import model_row
 from groupscore.pipeline.ingest.parts import in_lake_order
 from groupscore.population.blocks import ConditioningBatch
@@ -220,7 +221,8 @@ class ModelFitter:
         if quiet:
             log.info("condition: %s took %d passes", model.name, fitted.fit.passes)
         stamped = draws.map(lambda each: replace(each, tag=(each.tag, model.fingerprint)))
-        row = model_row(model.name, fitted, specification.subscales)
+        assert fitted.scoring
+        row = model_row(model.name, fitted, specification.subscales) | stored_cells(fitted.scoring, specification)
         return (model.skipped.row(row), stamped.map(model.skipped.draws)) if model.skipped else (row, stamped)
 
 

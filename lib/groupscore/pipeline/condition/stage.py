@@ -213,7 +213,7 @@ def _earlier_rows(lake: Lake, fingerprints: dict[str, str], records: list[StageR
     for record in records:
         if there := {name for name, each in fingerprints.items() if each in record.tables["plausible_values"]} - found:
             stored = lake.small("population_models", record).to_pylist()
-            there &= {row["model"] for row in of_set(stored) if row.get("reach")}
+            there &= {row["model"] for row in of_set(stored) if row.get("terms")}
             rows += [row for row in stored if row["model"] in there]
             found |= there
     if found:

@@ -34,6 +34,8 @@ _SCHEMA = pa.schema(
         ("against_normal", NUMBERS),
         *((name, pa.float64()) for name in ("low_class", "high_class")),
         *((name, pa.string()) for name in ("added", "rivals", "effects", "promoted", "screening", "reporting_scales")),
+        ("terms", pa.string()),
+        ("arrays", pa.binary()),
     ]
 )
 

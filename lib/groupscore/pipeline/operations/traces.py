@@ -60,6 +60,13 @@ def _model(row: Row, traces: Traces, record: StageRecord) -> Row:
     if row.get("effects"):
         effects = [[effect, masked(term), *numbers] for effect, term, *numbers in json.loads(row["effects"])]
         row = row | {"effects": json.dumps(effects)}
+    if row.get("terms"):
+        terms = json.loads(row["terms"])
+        for coding in terms["codings"]:
+            gone = traces.get(folded(coding["name"]), set())
+            coding["levels"] = ["(erased)" if level in gone else level for level in coding["levels"]]
+            coding["reference"] = "(erased)" if coding["reference"] in gone else coding["reference"]
+        row = row | {"terms": json.dumps(terms)}
     # The screening of terms names categories too. It only spares a refresh some reading, so it goes whole.
     row = row | {"screening": None}
     return row | {name: row[name] and list(map(masked, row[name])) for name in ("predictors", "aliased")}
