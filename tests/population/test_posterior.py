@@ -81,7 +81,7 @@ def test_draws_have_the_posteriors_quantiles(problem):
     approximation, exact, covariance, _ = problem
     normals = np.random.default_rng(1).normal(size=(STUDENTS, len(covariance), 8000))
     draws, levels = (
-        posterior_draws(approximation, approximation.corrected(), normals),
+        posterior_draws(approximation, approximation.corrected(), normals.transpose(1, 2, 0)).transpose(2, 0, 1),
         np.array([0.02, 0.1, 0.5, 0.9, 0.98]),
     )
     last, average = np.eye(len(covariance))[-1], np.ones(len(covariance))

@@ -228,7 +228,7 @@ def test_a_shared_pair_comes_with_its_variables_where_it_was_not_tested():
     screened = Sample().screened()
     design, promotions = screened.promoted(still_to_promote([("a", "b")], screened.evidence))
     assert {("a",), ("b",), ("a", "b")} <= {each.term for each in promotions}
-    assert design.basis.unshrunk_places[-1] == len(design.labels) - 1
+    assert design.basis.parts["shared"][-1].any()
     assert ("a", "b") not in {each.term for each in screened.promoted()[1]}
 
 

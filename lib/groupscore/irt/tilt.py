@@ -26,7 +26,7 @@ _NORMAL = np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
 def _powers(f: Floats) -> tuple[Floats, Floats]:
     """u to the powers 0 and up, on a first axis; and du / df."""
     shrinkage = 1 / np.sqrt(1 + (f / _BOUND) ** 2)
-    powers = np.ones((_DEGREE + 1, *f.shape))
+    powers = np.ones((_DEGREE + 1, *f.shape), shrinkage.dtype)
     np.multiply(f, shrinkage, out=powers[1])
     for degree in range(2, _DEGREE + 1):
         np.multiply(powers[degree - 1], powers[1], out=powers[degree])
@@ -45,7 +45,8 @@ _SLOPES = _POLYNOMIALS[:, 1:] * np.arange(1, _DEGREE + 1)
 def tilt_terms(f: Floats) -> tuple[Floats, Floats]:
     """The h_j and their derivatives, each with the term on a first axis."""
     powers, slope = _powers(f)
-    return np.tensordot(_POLYNOMIALS, powers, 1), np.tensordot(_SLOPES, powers[:-1], 1) * slope
+    polynomials, slopes = _POLYNOMIALS.astype(powers.dtype), _SLOPES.astype(powers.dtype)
+    return np.tensordot(polynomials, powers, 1), np.tensordot(slopes, powers[:-1], 1) * slope
 
 
 _AT_NODES = tilt_terms(_NODES)[0]

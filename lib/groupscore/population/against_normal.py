@@ -1,6 +1,7 @@
 """How far the learnt shape moves a population's scores from those of the plain normal model.
 
-Both models' values come from the same random numbers and have no errors of their own, so few of them are enough.
+Both models' values come from the same random numbers and have no errors of their own, so few of them are enough,
+and few students.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import numpy as np
 from groupscore.common.arrays import Floats
 from groupscore.common.batches import Sums
 
-DRAWS = 2
+DRAWS, STUDENTS = 2, 4_000
 _PERCENTS = np.r_[0.1, 0.5, 1:100, 99.5, 99.9]
 # In units of the items' own spread.
 _EDGES = np.linspace(-10, 10, 801)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,12 @@ class DesignMatrix:
         numbers = np.array([column[students] for column in columns if column.dtype != bool], float)
         return cls(is_indicator, indicators.reshape(-1, count), numbers.reshape(-1, count))
 
+    @property
+    def indicates(self) -> Bools:
+        """Which of all the predictors are 0 or 1."""
+        held = self.is_indicator
+        return np.r_[held, [held[first] & held[second] for first, second in self.products]].astype(bool)
+
     def dense(self) -> Floats:
         matrix = np.empty((len(self.is_indicator) + len(self.products), self.indicators.shape[1]))
         held = matrix[: len(self.is_indicator)]
@@ -104,6 +111,15 @@ class DesignMatrix:
         for place, (first, second) in enumerate(self.products, len(held)):
             matrix[place] = held[first] * held[second]
         return matrix
+
+
+def power_sums(predictors: Floats, indicates: Bools, values: Floats, powers: tuple[int, ...]) -> Floats:
+    """Each power of the predictors times the `values` (student, ...), at little more than the cost of one."""
+    sums = np.array([predictors @ values] * len(powers))
+    numbers = predictors[~indicates]
+    for own, power in zip(sums, powers, strict=True):
+        own[~indicates] = reduce(np.multiply, [numbers] * power) @ values
+    return sums
 
 
 @dataclass(frozen=True)
@@ -145,6 +161,19 @@ class Block:
         """1 for who answered anything, and then each subscale, with a weight; axes (student, 1 + subscale)."""
         answered = np.diff(self.indicators.indptr).reshape(-1, len(self.weight)) > 0
         return (np.vstack([answered.any(axis=0), answered]) & (self.weight > 0)).T.astype(float)
+
+    def take(self, students: Ints) -> Block:
+        rows = students + len(self.keys) * np.arange(len(self.sites.shift))[:, None]
+        held = self.predictors
+        return Block(
+            self.keys[students],
+            self.weight[students],
+            self.school[students],
+            self.indicators[rows.ravel()],
+            Sites(self.sites.precision[:, students], self.sites.shift[:, students]),
+            replace(held, indicators=held.indicators[:, students], numbers=held.numbers[:, students]),
+            self.tag,
+        )
 
     def with_products(self, products: tuple[tuple[int, int], ...]) -> Block:
         return replace(self, predictors=replace(self.predictors, products=products))

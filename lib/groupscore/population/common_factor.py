@@ -6,6 +6,8 @@ propagation found, and the subscales follow f by their regression on it. Arrays 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from groupscore.common.arrays import Floats
@@ -37,16 +39,16 @@ class CommonFactor:
         self.regression = covariances / (covariances * priors.weights).sum(axis=0)
 
         self._log_density, stretch_score, stretch_information = _along_the_factor(approximation, priors)
-        density = _probabilities(self._log_density)[0]
-        mean = GRID @ density
-        standard = (GRID[:, None] - mean) / np.sqrt(np.maximum(GRID**2 @ density - mean**2, _LEAST_VARIANCE))
-        self._nodes = self.normal_mean + np.sqrt(self.normal_variance) * standard
+        working = self._working = approximation.likelihoods.working
+        (density, normal_mass), grid = _probabilities(self._log_density), working(GRID)
+        mean = grid @ density
+        unit = np.sqrt(self.normal_variance / np.maximum(grid**2 @ density - mean**2, _LEAST_VARIANCE))
+        self._nodes = approximation.likelihoods.points(self.normal_mean - unit * mean, unit, GRID)
 
-        coefficients = priors.effects["tilt"]
+        coefficients = working(priors.effects["tilt"])
         self._terms, slopes = tilt_terms(self._nodes)
         self._tilt_slope = np.einsum("jqs,js->qs", slopes, coefficients)
         log_normaliser, self._prior_means = normalised(coefficients)
-        normal_mass = _probabilities(self._log_density)[1]
         self._log_density += np.einsum("jqs,js->qs", self._terms, coefficients)
         self._probability, mass = _probabilities(self._log_density)
         self.log_ratio = mass - normal_mass - log_normaliser
@@ -67,24 +69,26 @@ class CommonFactor:
     @property
     def tilt_slope(self) -> tuple[Floats, Floats]:
         """The posterior mean of the log tilt's slope, and of that slope times f less its `normal_mean`."""
-        return self._expected(self._tilt_slope), self._expected(self._tilt_slope * (self._nodes - self.normal_mean))
+        centred = self._nodes - self._working(self.normal_mean)
+        return self._expected(self._tilt_slope), self._expected(self._tilt_slope * centred)
 
-    def draws(self, normals: Floats, errors: Floats | None = None) -> Floats:
-        """f at the normal scores (student, draw).
+    def draws(self, normals: Floats, errors: Sequence[Floats] = ()) -> Floats:
+        """f at the normal scores (draw, student).
 
-        `errors` (student, parameter, draw) are those of each draw's prior: in its location, its log scale and its tilt.
+        `errors`, with the same axes, are those of each draw's prior: in its location, its log scale and its tilt.
         To first order, an error moves a posterior moment by its covariance with that parameter's complete-data score.
         """
-        deviations = np.sqrt(self.variance)[:, None] * standard_quantiles(self._log_density, normals)
-        if errors is None:
-            return self.mean[:, None] + deviations
-        location = self._nodes - self._tilt_slope
-        scores, centred = np.concatenate([[location, location * self._nodes], self._terms]), self._nodes - self.mean
+        mean, variance = self._working(self.mean), self._working(self.variance)
+        deviations = np.sqrt(variance) * standard_quantiles(self._log_density, normals)
+        if not errors:
+            return mean + deviations
+        location, centred = self._nodes - self._tilt_slope, self._nodes - mean
+        scores = [location, location * self._nodes, *self._terms]
         shift, log_stretch = (
-            (np.einsum("pqs,qs->sp", scores, self._probability * moment)[:, None] @ errors)[:, 0]
-            for moment in (centred, (centred**2 / self.variance - 1) / 2)
+            sum(np.einsum("qs,qs->s", score, weights) * error for score, error in zip(scores, errors, strict=True))
+            for weights in (self._probability * centred, self._probability * (centred**2 / variance - 1) / 2)
         )
-        return self.mean[:, None] + shift + deviations * np.exp(np.clip(log_stretch, -1, 1))
+        return mean + shift + deviations * np.exp(np.clip(log_stretch, -1, 1))
 
     def _expected(self, values: Floats) -> Floats:
         return np.einsum("...qs,qs->...s", values, self._probability)
@@ -105,27 +109,30 @@ def _along_the_factor(approximation: Approximation, priors: Priors) -> tuple[Flo
     """
     covariances = np.einsum("kjs,js->ks", approximation.covariance, priors.weights)
     line = covariances / np.sqrt((covariances * priors.weights).sum(axis=0))
-    theta, normal = approximation.mean[:, None] + GRID[:, None] * line[:, None], -0.5 * GRID[:, None] ** 2
+    working = approximation.likelihoods.working
+    mean, grid = working(approximation.mean), working(GRID[:, None])
+    theta, normal = mean[:, None] + grid * working(line[:, None]), -0.5 * grid**2
     if approximation.subscales == 1:
         return approximation.log_ratio(0, theta[0]) + normal, np.zeros_like(theta[0]), np.zeros(line.shape[1])
-    rest, precision = approximation.covariance - line[:, None] * line, approximation.precision
+    rest, precision = working(approximation.covariance - line[:, None] * line), working(approximation.precision)
     variances, squares = np.einsum("kks->ks", rest), np.einsum("kjs,js->ks", rest**2, precision)
     log_density, stretch_score = normal + np.zeros_like(theta[0]), np.zeros_like(theta[0])
-    slopes, curvatures = np.empty((2, *theta.shape))
+    slopes, curvatures = np.empty((2, *theta.shape), theta.dtype)
     for k in range(approximation.subscales):
         value, slopes[k], curvatures[k] = approximation.log_ratio_with_derivatives(k, theta[k])
         log_density += value + 0.5 * variances[k] * curvatures[k]
-    shifts = (rest.transpose(2, 0, 1) @ slopes.transpose(2, 0, 1)).transpose(1, 2, 0)
+    shifts = np.einsum("kjs,jqs->kqs", rest, slopes)
     # Far out, a steep slope would promise a gain that the likelihood, which soon flattens, does not have.
     reach = _FURTHEST_SHIFT * np.sqrt(np.maximum(variances, _LEAST_VARIANCE))[:, None]
     taken = 1 / np.maximum((np.abs(shifts) / reach).max(axis=0), 1)
-    log_density += taken * (1 - taken / 2) * (shifts * slopes).sum(axis=0)
+    log_density += taken * (1 - taken / 2) * np.einsum("kqs,kqs->qs", shifts, slopes)
     shifts *= taken
-    factor = np.einsum("ks,kqs->qs", priors.weights, theta) - (priors.weights * priors.mean).sum(axis=0)
+    weights, prior_mean, loadings = map(working, (priors.weights, priors.mean, priors.loadings))
+    factor = np.einsum("ks,kqs->qs", weights, theta) - (weights * prior_mean).sum(axis=0)
     for k, shift in enumerate(shifts):
         # The score is the posterior mean of the specific part times the log-likelihood's slope.
         mean = theta[k] + shift
-        slope = approximation.shift[k] - precision[k] * mean + slopes[k] + curvatures[k] * shift
-        stretch_score += slope * (mean - priors.mean[k] - priors.loadings[k] * factor)
+        slope = approximation.site(k)[1] - precision[k] * mean + slopes[k] + curvatures[k] * shift
+        stretch_score += slope * (mean - prior_mean[k] - loadings[k] * factor)
         stretch_score += curvatures[k] * (variances[k] - squares[k]) - precision[k] * variances[k]
     return log_density, stretch_score, 2 * (precision * squares).sum(axis=0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints, run_starts
 from groupscore.common.batches import Sums
-from groupscore.population.blocks import Block
+from groupscore.population.blocks import Block, power_sums
 
 _ALIASED, _NEARLY_ALIASED = 1e-9, 1e-7
 _DEFAULT_VARIANCE_RETAINED = 0.9
@@ -27,31 +27,35 @@ def cross_products(block: Block) -> Sums:
 
     By information, directions that only students without responses span count as aliased.
     """
-    matrix, informed, counted = block.predictors.dense(), block.informed, block.responders
-    rooted = matrix * np.sqrt(informed)
-    starts = run_starts(block.school)
-    squares = matrix**2
+    matrix, informed, starts = block.predictors.dense(), block.informed, run_starts(block.school)
+    powers = power_sums(matrix, block.predictors.indicates, np.column_stack([block.weight, block.responders]), (1, 2))
+    matrix *= np.sqrt(informed)
     sums = {
-        "responders": np.array([matrix @ counted, squares @ counted]),
+        "responders": powers[..., 1:],
         "weight": block.weight.sum(),
-        "first": matrix @ block.weight,
-        "second": squares @ block.weight,
-        "informed": rooted @ rooted.T,
+        "first": powers[0, :, 0],
+        "second": powers[1, :, 0],
+        "informed": matrix @ matrix.T,
         "informed_weight": informed @ block.weight,
         "students": int((informed > 0).sum()),
     }
     if len(starts) < len(block.school):
-        school_roots = np.sqrt(np.add.reduceat(informed, starts) + 1e-300)
-        by_school = np.add.reduceat(matrix * informed, starts, axis=1) / school_roots
+        matrix *= np.sqrt(informed)
+        by_school = np.add.reduceat(matrix, starts, axis=1) / np.sqrt(np.add.reduceat(informed, starts) + 1e-300)
         return sums | {"between": by_school @ by_school.T}
     return sums | {"between": sums["informed"]}
 
 
 @dataclass(frozen=True)
 class Basis:
-    """`matrix` has axes (predictor, direction); the first `unshrunk` directions span the main effects."""
+    """`matrix` has axes (predictor, direction), and the components follow the first `unshrunk` directions.
+
+    Of those, the first `main` span the main effects, which have spreads of their own. The rest span the terms that
+    jurisdictions share for their means alone.
+    """
 
     matrix: Floats
+    main: int
     unshrunk: int
     aliased: Bools
     uses_schoolmates: bool
@@ -63,25 +67,31 @@ class Basis:
         return self.matrix.shape[1] - self.unshrunk
 
     @property
-    def unshrunk_places(self) -> Ints:
-        """The predictors that the unshrunk directions are made of."""
-        return np.flatnonzero(self.matrix[:, : self.unshrunk].any(axis=1))
+    def main_places(self) -> Ints:
+        """The predictors that the main directions are made of."""
+        return np.flatnonzero(self.matrix[:, : self.main].any(axis=1))
+
+    @property
+    def parts(self) -> dict[str, Floats]:
+        """The three kinds of direction."""
+        kinds = np.split(self.matrix, [self.main, self.unshrunk], axis=1)
+        return dict(zip(("main", "shared", "components"), kinds, strict=True))
 
     @cached_property
-    def rotations(self) -> list[Floats]:
-        """The nearest rotations (direction, predictor) of the predictors to the main directions and to the components.
+    def rotations(self) -> dict[str, Floats]:
+        """The nearest rotation (direction, predictor) of the predictors to each of the `parts`.
 
         Random numbers that come through them do not depend on the signs and order that an eigensolver chose.
         """
-        rotations = []
-        for is_main, directions in zip((True, False), np.split(self.matrix, [self.unshrunk], axis=1), strict=True):
+        rotations = {}
+        for kind, directions in self.parts.items():
             standard = directions * self.predictor_sd[:, None]
             # The intercept of a component only centres it, and would tie the draws to the origins of the variables.
             standard[0] = 0
-            if is_main:
+            if kind == "main":
                 standard[0, 0] = 1
             left, _, right = np.linalg.svd(standard, full_matrices=False)
-            rotations.append((left @ right).T)
+            rotations[kind] = (left @ right).T
         return rotations
 
 
@@ -122,11 +132,11 @@ def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance
     moments, place = standard.moments, np.arange(len(standard.sd))
     is_schoolmate = (place >= main) & (place < main + schoolmates)
     kept = _independent(moments)
-    direct = _orthonormal(moments, kept & (place < main + schoolmates))
+    direct = _orthonormal(moments, place[kept & (place < main + schoolmates)])
     uses_schoolmates = bool(schoolmates) and _school_shares(direct, standard.between).sum() <= schools / 2
     if schoolmates and not uses_schoolmates:
         kept = _independent(moments * np.outer(~is_schoolmate, ~is_schoolmate))
-        direct = _orthonormal(moments, kept & (place < main))
+        direct = _orthonormal(moments, place[kept & (place < main)])
 
     # The components are those of what the main effects leave unexplained of the other predictors.
     others = np.flatnonzero(kept & (place >= main + schoolmates))
@@ -140,18 +150,21 @@ def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance
         chosen = chosen[_within_school_room(direct, components, standard.between, schools)]
     retained = float(variances[chosen].sum() / variances.sum()) if len(variances) else 1.0
     matrix = standard.matrix @ np.hstack([direct, components[:, chosen]])
-    return Basis(matrix, direct.shape[1], ~kept & ~is_schoolmate, uses_schoolmates, retained, standard.sd)
+    return Basis(
+        matrix, direct.shape[1], direct.shape[1], ~kept & ~is_schoolmate, uses_schoolmates, retained, standard.sd
+    )
 
 
-def with_unshrunk(basis: Basis, sums: Sums, places: Ints, schools: int) -> Basis:
-    """The basis with the predictors at `places` unshrunk too. `sums` may have more predictors, after the basis's own.
+def with_unshrunk(basis: Basis, sums: Sums, main: Ints, shared: Ints, schools: int) -> Basis:
+    """The basis with the predictors at these places unshrunk too. `sums` may have more, after the basis's own.
 
     The components keep their span, since the places were chosen by what it misses.
     """
     standard, total = _Standardised.of(sums), sums["informed"][0, 0]
     more = len(standard.sd) - len(basis.matrix)
-    is_unshrunk = np.isin(np.arange(len(standard.sd)), np.r_[basis.unshrunk_places, places])
-    direct = standard.matrix @ _orthonormal(standard.moments, is_unshrunk)
+    main = np.union1d(basis.main_places, main)
+    places = np.r_[main, np.sort(shared)]
+    direct = standard.matrix @ _orthonormal(standard.moments, places)
     components, moments = np.pad(basis.matrix[:, basis.unshrunk :], ((0, more), (0, 0))), sums["informed"] / total
     if basis.uses_schoolmates:
         components = components[:, _within_school_room(direct, components, sums["between"] / total, schools)]
@@ -160,8 +173,9 @@ def with_unshrunk(basis: Basis, sums: Sums, places: Ints, schools: int) -> Basis
     return replace(
         basis,
         matrix=np.hstack([direct, components]),
-        unshrunk=direct.shape[1],
-        aliased=np.pad(basis.aliased, (0, more)) & ~is_unshrunk,
+        main=len(main),
+        unshrunk=len(places),
+        aliased=np.pad(basis.aliased, (0, more)) & ~np.isin(np.arange(len(standard.sd)), places),
         predictor_sd=standard.sd,
     )
 
@@ -218,7 +232,7 @@ def _independent(moments: Floats) -> Bools:
     return kept
 
 
-def _orthonormal(moments: Floats, chosen: Bools) -> Floats:
-    directions = np.zeros((len(moments), int(chosen.sum())))
+def _orthonormal(moments: Floats, chosen: Ints) -> Floats:
+    directions = np.zeros((len(moments), len(chosen)))
     directions[chosen] = np.linalg.inv(np.linalg.cholesky(moments[np.ix_(chosen, chosen)])).T
     return directions

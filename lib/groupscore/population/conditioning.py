@@ -48,7 +48,7 @@ def condition_screened(
     """The rest of `condition`, for a model that has waited to hear which terms are shared."""
     method = method_named(specification.method, len(specification.subscales))
     splines, unit = measurement.splines, measurement.unit
-    design, promotions = screened.promoted(specification.shared)
+    design, promotions = screened.promoted(specification.shared, specification.shared_for_spread)
     blocks, basis, moments = design.blocks, design.basis, design.moments
     if isinstance(blocks, Held) and design.students * splines.subscales <= _MOST_TABULATED:
         blocks = blocks.map(partial(Block.with_likelihoods, splines=splines))

@@ -6,11 +6,11 @@ quadrature rule put its nodes where that student's posterior lies, however narro
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from groupscore.common.arrays import Floats, Ints
 from groupscore.irt.items import Items
@@ -54,7 +54,21 @@ class ItemSplines:
         subscale_of_outcome = np.repeat(subscale_of_item, items.categories)
         subscales = int(subscale_of_item.max()) + 1
         span = np.nanquantile(items.steps, [_ODD_STEPS, 1 - _ODD_STEPS])
-        return cls(coefficients, low - spacing, spacing, subscale_of_outcome, subscales, span)
+        return cls(coefficients, float(low) - spacing, spacing, subscale_of_outcome, subscales, span)
+
+    @property
+    def dtype(self) -> Any:
+        return self.coefficients.dtype
+
+    def in_single_precision(self) -> ItemSplines:
+        """Whatever is worked out at a student's nodes then has this precision too, and takes half the time."""
+        return replace(self, coefficients=self.coefficients.astype(np.float32))
+
+    def at(self, theta: Floats) -> Floats:
+        """log P with axes (outcome, theta)."""
+        outcomes = len(self.coefficients)
+        alone = Likelihoods(replace(self, subscales=1), eye_array(outcomes, dtype=np.float32, format="csr"))
+        return alone.at(0, np.repeat(theta[:, None], outcomes, axis=1)).T
 
     def likelihoods(self, responses: Responses) -> Likelihoods:
         return Likelihoods(self, self.indicators(responses))
@@ -80,11 +94,19 @@ class Likelihoods:
     """The log-likelihood curves of a block of students. Arrays of theta have the student last."""
 
     def __init__(self, splines: ItemSplines, indicators: Any) -> None:
-        self.splines = splines
+        self.splines, self.dtype = splines, splines.dtype
         knots = splines.coefficients.shape[1]
         self._tables = (indicators @ splines.coefficients).reshape(splines.subscales, -1)
         self._row_starts = np.arange(0, self._tables.shape[1], knots)
         self._last_interval = knots - 4
+
+    def working(self, values: Floats) -> Floats:
+        """In the precision of the curves."""
+        return values.astype(self.dtype, copy=False)
+
+    def points(self, centre: Floats, unit: Floats, nodes: Floats) -> Floats:
+        """centre + node x unit, with the node on a new first axis."""
+        return self.working(centre) + np.multiply.outer(self.working(nodes), self.working(unit))
 
     def at(self, subscale: int, theta: Floats) -> Floats:
         """log L."""
@@ -118,11 +140,13 @@ class Likelihoods:
 
     def _local_cubics(self, subscale: int, theta: Floats, students: Ints | slice) -> tuple[Floats, Floats]:
         """How far theta is into its interval, t, and there the coefficients of 1, t, t^2 and t^3."""
-        t = (theta - self.splines.start) / self.splines.spacing
-        interval = np.clip(t, 0, self._last_interval).astype(np.intp)
-        t -= interval
+        t = self.working(theta) - self.splines.start
+        t /= self.splines.spacing
+        knot = np.floor(np.clip(t, 0, self._last_interval))
+        t -= knot
+        interval = knot.astype(np.intp)
         interval += self._row_starts[students]
-        table, neighbours = self._tables[subscale], np.empty((4, *theta.shape))
+        table, neighbours = self._tables[subscale], np.empty((4, *theta.shape), self.dtype)
         for offset in range(4):
             table[offset:].take(interval, out=neighbours[offset], mode="clip")
-        return t, (_POWER_BASIS @ neighbours.reshape(4, -1)).reshape(neighbours.shape)
+        return t, (self.working(_POWER_BASIS) @ neighbours.reshape(4, -1)).reshape(neighbours.shape)

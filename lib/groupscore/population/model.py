@@ -69,6 +69,7 @@ class Specification:
     shape: str = "normal"
     selection: str = "none"
     shared: tuple[Term, ...] = ()
+    shared_for_spread: tuple[Term, ...] = ()
     waves: dict[str, str] = field(default_factory=dict)
 
 

@@ -28,9 +28,9 @@ def in_pairs(errors: Floats) -> Floats:
 
 
 def widths(weight: Floats, mean: Floats, covariance: Floats, values: Floats) -> Sums:
-    """Of posteriors, which have the student last, and of their draws (student, subscale, draw)."""
-    deviations = values - mean.T[..., None]
-    drawn = np.tensordot(deviations * weight[:, None, None], deviations, ((0, 2), (0, 2))) / values.shape[2]
+    """Of posteriors and of their draws (subscale, draw, student)."""
+    deviations = values - mean[:, None]
+    drawn = np.tensordot(deviations * weight, deviations, ((1, 2), (1, 2))) / values.shape[1]
     return {"posterior": covariance @ weight, "drawn": drawn}
 
 

@@ -106,10 +106,10 @@ def rescaled(curves: Floats, origin: Floats, unit: Floats) -> Floats:
 def _curves(likelihoods: Likelihoods, priors: Marginals, subscale: int) -> Floats:
     """Each part moves by the same number of its own SDs."""
     mean, sd, shares = priors.mean[:, subscale], priors.sd[:, subscale], priors.shares
-    theta = (mean[:, None] + _GRID[:, None] * sd[:, None]).reshape(-1, mean.shape[1])
+    theta = np.vstack([likelihoods.points(*part, _GRID) for part in zip(mean, sd, strict=True)])
     likelihood = relative_density(likelihoods.at(subscale, theta))[0]
-    density = np.hstack(list(priors.density[:, subscale]))
-    likelihood *= np.repeat(shares, len(_GRID), axis=0)
+    density = likelihoods.working(np.hstack(list(priors.density[:, subscale])))
+    likelihood *= np.repeat(likelihoods.working(shares), len(_GRID), axis=0)
     prior, step = (shares * mean).sum(axis=0), _STEP * (shares * sd).sum(axis=0)
     mass, first = density @ likelihood, likelihood * theta
     below, at, above = (density @ first) / mass - prior - np.outer([-1, 0, 1], step)

@@ -15,7 +15,7 @@ from groupscore.common.keyed_random import Keys, key_of, normals, uniforms
 from groupscore.population import against_normal
 from groupscore.population.blocks import Block
 from groupscore.population.drawn_model import DrawnModel
-from groupscore.population.draws import moved_by_prior
+from groupscore.population.draws import for_draws, moved_by_prior
 from groupscore.population.integration import Integrand
 from groupscore.population.likelihood import ItemSplines
 from groupscore.population.methods import DEFAULT, Method
@@ -30,6 +30,7 @@ from groupscore.population.shaped_posterior import ShapedPosterior, mixture_mome
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 Sampler = Callable[[Block, Floats, Specification], tuple[Floats, Floats, Floats, Marginals]]
+"""Gives the posterior means and covariances, the draws (subscale, draw, student), and the priors."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Draws:
     """A block's posterior moments and plausible values (student, subscale, draw), on the theta scale.
 
     `refitted` has one draw under each refit of the model, all from the same random numbers. If the model has a shape,
-    `compared` (student, subscale, model, draw) has a few under it and under the normal model, in the same way.
+    `compared` (student, subscale, model, draw) has a few under it and under the normal model, in the same way, for a
+    random sample of the students, whose weights are `compared_weight`.
     """
 
     keys: Keys
@@ -49,6 +51,7 @@ class Draws:
     own: OwnEvidence
     refitted: Floats | None = None
     compared: Floats | None = None
+    compared_weight: Floats | None = None
 
 
 def plausible_values(
@@ -73,7 +76,9 @@ def plausible_values(
     no_errors = np.zeros((*model.coefficients.shape, compared))
     normal = splines, model.coefficients, model.covariance, DEFAULT
     plain = partial(_from_normal, *normal, no_errors, no_errors[0], narrow) if compared else None
-    return drawn, blocks.map(partial(block_draws, measurement, draw, plain, specification, refits))
+    share = against_normal.STUDENTS / model.students
+    each = partial(block_draws, measurement, draw, specification, refits=refits, plain=plain, compared_share=share)
+    return drawn, blocks.map(each)
 
 
 def _drawn(
@@ -122,12 +127,12 @@ def _coefficient_errors(model: PopulationModel, fit: ShapeFit | None, specificat
         # The shape's levels bring the part along the common factor, with each group's own information.
         direction = fit.shape.direction
         main_noise = main_noise - np.outer(direction, direction) / (direction @ np.linalg.solve(main_noise, direction))
-    parts, noises = np.split(basis.matrix, [basis.unshrunk], axis=1), (main_noise, model.fit.component_noise)
-    for kind, directions, rotation, noise in zip(("main", "components"), parts, basis.rotations, noises, strict=True):
-        if kind == "main" and fit and fit.has_every_level:
+    noises = {"main": main_noise, "shared": model.fit.main_noise, "components": model.fit.component_noise}
+    for kind, directions in basis.parts.items():
+        if not directions.size or (kind == "main" and fit and fit.has_every_level):
             continue
-        numbers = symmetric_root(noise) @ _normals(keys, kind, specification)
-        errors += np.tensordot(directions, np.tensordot(rotation, numbers, 1), 1)
+        numbers = symmetric_root(noises[kind]) @ _normals(keys, kind, specification)
+        errors += np.tensordot(directions, np.tensordot(basis.rotations[kind], numbers, 1), 1)
     return errors
 
 
@@ -149,32 +154,50 @@ def _normals(keys: Keys, purpose: str, specification: Specification) -> Floats:
     return np.stack([normals(keys, stream, specification.draws) for stream in streams], axis=1)
 
 
+def _student_normals(splines: ItemSplines, narrow: Floats, block: Block, specification: Specification) -> Floats:
+    """Each student's own, with axes (subscale, draw, student)."""
+    numbers = _normals(block.keys, "student", specification).transpose(1, 2, 0).astype(splines.dtype, order="C")
+    return np.tensordot(narrow.astype(splines.dtype), numbers, 1)
+
+
+def _mean_errors(coefficient_errors: Floats, predictors: Floats, like: Floats) -> Floats:
+    return np.tensordot(coefficient_errors, predictors, (0, 0)).astype(like.dtype)
+
+
 def block_draws(
     measurement: Measurement,
     draw: Sampler,
-    plain: Sampler | None,
     specification: Specification,
-    refits: Sequence[Refit],
     block: Block,
+    refits: Sequence[Refit] = (),
+    plain: Sampler | None = None,
+    compared_share: float = 1.0,
 ) -> Draws:
+    block = block.with_likelihoods(measurement.splines)
     predictors, origin, unit = block.predictors.dense(), measurement.origin, measurement.unit
+
+    def on_theta(values: Floats) -> Floats:
+        return origin[:, None] + unit[:, None] * values.transpose(2, 0, 1).copy()
+
     mean, covariance, values, priors = draw(block, predictors, specification)
+    values, learnt = np.split(values, [specification.draws], axis=1)
     again = [_from_refit(each, block, predictors, replace(specification, draws=1)) for each in refits]
-    (values, learnt), compared = np.split(values, [specification.draws], axis=2), None
-    if plain:
-        normal = plain(block, predictors, replace(specification, draws=learnt.shape[2]))[2]
-        compared = origin[:, None, None] + unit[:, None, None] * np.stack([learnt, normal], axis=2)
-    return Draws(
+    draws = Draws(
         block.keys,
         block.weight,
         origin + unit * mean.T,
         np.moveaxis(covariance, -1, 0) * np.outer(unit, unit),
-        origin[:, None] + unit[:, None] * values,
+        on_theta(values),
         block.tag,
         OwnEvidence.of(measurement, block, priors),
-        origin[:, None] + unit[:, None] * np.concatenate(again, axis=2) if refits else None,
-        compared,
+        on_theta(np.concatenate(again, axis=1)) if refits else None,
     )
+    sample = np.flatnonzero(uniforms(block.keys, key_of(specification.seed, "compared"), 1) < compared_share)
+    if not plain or not len(sample):
+        return draws
+    normal = plain(block.take(sample), predictors[:, sample], replace(specification, draws=learnt.shape[1]))[2]
+    compared = np.stack([on_theta(learnt[..., sample]), on_theta(normal)], axis=2)
+    return replace(draws, compared=compared, compared_weight=block.weight[sample])
 
 
 def _from_normal(
@@ -189,13 +212,13 @@ def _from_normal(
     predictors: Floats,
     specification: Specification,
 ) -> tuple[Floats, Floats, Floats, Marginals]:
-    """The posterior mean and covariance, the draws, and the priors."""
     stream = key_of(specification.seed, specification.scope)
     integrand = Integrand.of(splines, block, coefficients.T @ predictors, covariance, stream)
     approximation, posterior = (method.describe or method.integrate)(integrand)
-    values = method.draw(approximation, posterior, narrow @ _normals(block.keys, "student", specification))
-    moves = np.tensordot(predictors.T, coefficient_errors, 1) + log_sd_errors * (values - integrand.mean.T[..., None])
-    values += moved_by_prior(posterior, covariance, moves, posterior.gradient.T[..., None] * log_sd_errors)
+    values = method.draw(approximation, posterior, _student_normals(splines, narrow, block, specification))
+    log_sd = log_sd_errors[..., None].astype(values.dtype)
+    moves = _mean_errors(coefficient_errors, predictors, values) + log_sd * (values - for_draws(integrand.mean, values))
+    values += moved_by_prior(posterior, covariance, moves, for_draws(posterior.gradient, values) * log_sd)
     return posterior.mean, posterior.covariance, values, Marginals.normal(integrand.mean, covariance)
 
 
@@ -209,13 +232,13 @@ def _from_shape(
     predictors: Floats,
     specification: Specification,
 ) -> tuple[Floats, Floats, Floats, Marginals]:
-    """As `_from_normal`. Errors beyond the specified draws take the first random numbers again."""
+    """Errors beyond the specified draws take the first random numbers again."""
     posterior = ShapedPosterior(splines, shape, block, predictors)
-    numbers = narrow @ _normals(block.keys, "student", specification)
-    chances = uniforms(block.keys, key_of(specification.seed, "class"), specification.draws)
-    mean_errors = np.tensordot(predictors.T, coefficient_errors, 1)
-    draw = np.arange(mean_errors.shape[2]) % specification.draws
-    values = shaped_draws(posterior, numbers[..., draw], chances[:, draw], mean_errors, effect_errors)
+    numbers = _student_normals(splines, narrow, block, specification)
+    chances = uniforms(block.keys, key_of(specification.seed, "class"), specification.draws).T
+    mean_errors = _mean_errors(coefficient_errors, predictors, numbers)
+    draw = np.arange(mean_errors.shape[1]) % specification.draws
+    values = shaped_draws(posterior, numbers.take(draw, axis=1), chances[draw], mean_errors, effect_errors)
     return *posterior.moments, values, Marginals.shaped(posterior)
 
 
@@ -230,9 +253,9 @@ def _from_rivals(
     start = uniforms(np.array([key_of(specification.scope)]), key_of(specification.seed, "rival"), 1)[0]
     turns = np.tile((start + _GOLDEN_RATIO * np.arange(specification.draws)) % 1, (len(block.keys), 1))
     # The few draws beyond those stand for the average of the shapes, so there each student has a turn of their own.
-    if further := values[0].shape[2] - specification.draws:
+    if further := values[0].shape[1] - specification.draws:
         turns = np.hstack([turns, uniforms(block.keys, key_of(specification.seed, "own rival"), further)])
-    chosen = np.searchsorted(probabilities.cumsum()[:-1], turns)[:, None]
+    chosen = np.searchsorted(probabilities.cumsum()[:-1], turns.T)
     moments = mixture_moments(probabilities[:, None], np.array(means), np.array(covariances))
     return *moments, np.choose(chosen, values), Marginals.mixed(priors, probabilities)
 

@@ -93,26 +93,31 @@ class Approximation:
 
     def log_ratio(self, subscale: int, theta: Floats) -> Floats:
         """log r: the log-likelihood less the site."""
-        log_ratio = self.likelihoods.at(subscale, theta)
-        log_ratio -= theta * (self.shift[subscale] - 0.5 * self.precision[subscale] * theta)
+        log_ratio, (precision, shift) = self.likelihoods.at(subscale, theta), self.site(subscale)
+        log_ratio -= theta * (shift - 0.5 * precision * theta)
         return log_ratio
 
     def log_ratio_with_derivatives(self, subscale: int, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """log r and its first and second derivatives."""
         value, first, second = self.likelihoods.with_derivatives(subscale, theta)
-        scaled = self.precision[subscale] * theta
-        first += scaled - self.shift[subscale]
-        value += theta * (0.5 * scaled - self.shift[subscale])
-        second += self.precision[subscale]
+        precision, shift = self.site(subscale)
+        scaled = precision * theta
+        first += scaled - shift
+        value += theta * (0.5 * scaled - shift)
+        second += precision
         return value, first, second
+
+    def site(self, subscale: int) -> tuple[Floats, Floats]:
+        """Its precision and shift, for work at the nodes."""
+        return self.likelihoods.working(self.precision[subscale]), self.likelihoods.working(self.shift[subscale])
 
     def loadings(self) -> Floats:
         """Loadings of the one factor that best gives each student's posterior correlations."""
-        sd = self.sd
-        others = 1 - np.eye(self.subscales)
-        correlation = self.covariance / (sd[:, None] * sd) * others[..., None]
+        working = self.likelihoods.working
+        sd, others = working(self.sd), working(1 - np.eye(self.subscales))
+        correlation = working(self.covariance) / (sd[:, None] * sd) * others[..., None]
         start = np.sqrt(np.abs(correlation).sum(axis=1) / max(self.subscales - 1, 1))
-        loadings = start * self._factor_signs
+        loadings = start * working(self._factor_signs)
         # Least squares for each loading given the others. Half steps keep them from oscillating.
         for _ in range(_FACTOR_ITERATIONS):
             fitted = np.einsum("kjs,js->ks", correlation, loadings) / (others @ loadings**2 + 1e-12)
@@ -123,8 +128,9 @@ class Approximation:
         """Theta at (specific node, factor node, student), and the weights of the specific nodes."""
         nodes, weights = _SPECIFIC_NODES
         sd = np.sqrt(self.covariance[subscale, subscale])
-        common = self.mean[subscale] + factor[:, None] * (sd * loading)
-        return common + nodes[:, None, None] * (sd * np.sqrt(1 - loading**2)), weights
+        common = self.likelihoods.points(self.mean[subscale], sd * loading, factor)
+        theta = self.likelihoods.points(common, (sd * np.sqrt(1 - loading**2))[None], nodes)
+        return theta, self.likelihoods.working(weights)
 
     def corrected(self, jointly: bool = True) -> Posterior:
         """The posterior with the ratios integrated in: each alone, and then `jointly`."""
@@ -159,13 +165,14 @@ class Approximation:
 
         Each ratio's own term is computed on the same nodes and taken off, so most quadrature error cancels.
         """
-        factor, factor_weights = self._axis_nodes
-        ratio, slope, curvature = np.empty((3, self.subscales, len(factor), self.mean.shape[1]))
+        working = self.likelihoods.working
+        factor, factor_weights = map(working, self._axis_nodes)
+        ratio, slope, curvature = np.empty((3, self.subscales, len(factor), self.mean.shape[1]), factor.dtype)
         # Given the factor: the means of r, r' and r'' over each subscale's specific part.
         for subscale, loading in enumerate(self.loadings()):
             theta, weights = self.factor_nodes(subscale, loading, factor)
             value, first, second = self.log_ratio_with_derivatives(subscale, theta)
-            value -= log_masses[subscale]
+            value -= working(log_masses[subscale])
             second += first**2
             np.exp(np.clip(value, -30, 30, out=value), out=value)
             first *= value
@@ -175,10 +182,10 @@ class Approximation:
         slope /= ratio
         curvature /= ratio
         # The factor's posterior under each ratio alone, and under their product.
-        alone, joint = ratio * factor_weights[:, None], ratio.prod(axis=0) * factor_weights[:, None]
+        alone, joint = ratio * factor_weights[:, None], ratio.prod(axis=0, dtype=float) * factor_weights[:, None]
         alone_mass, joint_mass = alone.sum(axis=1), joint.sum(axis=0)
         alone /= alone_mass[:, None]
-        joint /= joint_mass
+        joint = working(joint / joint_mass)
         first_alone, first_joint = np.einsum("kfs,kfs->ks", alone, slope), np.einsum("fs,kfs->ks", joint, slope)
         second = np.einsum("kfs,jfs->kjs", slope * joint, slope) - first_joint[:, None] * first_joint
         diagonal = np.arange(self.subscales)
@@ -189,9 +196,9 @@ class Approximation:
     def _tilted_moments(self, subscale: int) -> tuple[Floats, Floats, Floats]:
         """log E[r], and the mean and variance that r gives the subscale, in units of its current SD."""
         nodes, weights = self._axis_nodes
-        theta = self.mean[subscale] + nodes[:, None] * np.sqrt(self.covariance[subscale, subscale])
+        theta = self.likelihoods.points(self.mean[subscale], np.sqrt(self.covariance[subscale, subscale]), nodes)
         ratio, peak = relative_density(self.log_ratio(subscale, theta))
-        mass, first, second = (weights * nodes ** np.arange(3)[:, None]) @ ratio
+        mass, first, second = (self.likelihoods.working(weights * nodes ** np.arange(3)[:, None]) @ ratio).astype(float)
         return peak + np.log(mass), first / mass, second / mass - (first / mass) ** 2
 
     def _update_site(self, subscale: int, precision: Floats, shift: Floats) -> None:

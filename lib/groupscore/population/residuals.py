@@ -62,7 +62,7 @@ class Residuals:
         self._main, self._all = Sweep(self._moments, self._scores), Sweep(self._moments, self._scores)
         self._main.take_directions(basis.matrix[:, 1 : basis.unshrunk])
         self._all.take_directions(basis.matrix[:, 1:])
-        self._unshrunk = basis.unshrunk_places
+        self._unshrunk = basis.main_places
         self._spread, self._spread_noise = self._main, np.zeros((1, 1))
 
         self._least_shares = _least_shares(sums["support"])

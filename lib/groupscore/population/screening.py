@@ -11,7 +11,7 @@ import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.batches import Sums
-from groupscore.population.blocks import Block
+from groupscore.population.blocks import Block, power_sums
 from groupscore.population.likelihood import ItemSplines
 
 # The working prior: the variance that the subscales share, and each one's own. It bears only on the tests' power.
@@ -47,7 +47,7 @@ def mean_scores(splines: ItemSplines, centre: Floats, block: Block) -> Sums:
         "information": (precision / damping) @ block.weight,
         "weight": block.weight @ (informed > 0),
         "reliability": informed @ block.reliability,
-        "support": _support(splines, predictors, block),
+        "support": _support(splines, predictors, block.predictors.indicates, block),
     }
 
 
@@ -58,16 +58,20 @@ def residual_scores(splines: ItemSplines, fit: RoughFit, margins: Ints, products
     """
     predictors = block.predictors.dense()
     level, spread = fit.scores(block, predictors)
-    crossed = np.vstack([predictors[margins], predictors[products[:, 0]] * predictors[products[:, 1]]])
-    rooted = crossed * np.sqrt(block.informed)
-    return {
+    indicates = block.predictors.indicates
+    crossed = np.empty((len(margins) + len(products), len(level)))
+    crossed[: len(margins)] = predictors[margins]
+    for row, (first, second) in zip(crossed[len(margins) :], products, strict=True):
+        np.multiply(predictors[first], predictors[second], out=row)
+    sums = {
         "spread": predictors @ (spread * block.weight),
         "spread_square": spread**2 @ block.weight,
         "level": crossed @ (level * block.weight),
         "level_square": level**2 @ block.weight,
-        "informed": rooted @ rooted.T,
-        "support": _support(splines, crossed, block),
+        "support": _support(splines, crossed, np.r_[indicates[margins], indicates[products].all(axis=1)], block),
     }
+    crossed *= np.sqrt(block.informed)
+    return sums | {"informed": crossed @ crossed.T}
 
 
 def students_behind(support: Sums) -> Floats:
@@ -80,14 +84,13 @@ def is_unbounded(support: Sums) -> Bools:
     return (support["outwards"] > 0).any(axis=1)
 
 
-def _support(splines: ItemSplines, predictors: Floats, block: Block) -> Sums:
+def _support(splines: ItemSplines, predictors: Floats, indicates: Bools, block: Block) -> Sums:
     """What says whether the responses can bear a coefficient for each predictor."""
-    squares, counted, likelihoods = predictors**2, block.responders, block.likelihoods(splines)
-    theta = np.outer([-_FURTHER, _FURTHER, -_FAR, _FAR], np.ones(len(counted)))
-    values = [likelihoods.at(subscale, theta) for subscale in range(splines.subscales)]
-    outwards = np.vstack([each[:2] - each[2:] for each in values]) * block.weight
-    sums = {"squares": squares @ counted, "outwards": squares @ outwards.T}
-    return sums | {"fourth_powers": np.square(squares, out=squares) @ counted}
+    of_outcomes = splines.at(np.array([-_FURTHER, _FURTHER])) - splines.at(np.array([-_FAR, _FAR]))
+    outwards = np.hstack(np.split(block.indicators @ of_outcomes, splines.subscales)) * block.weight[:, None]
+    squares, fourth_powers = power_sums(predictors, indicates, np.hstack([block.responders, outwards]), (2, 4))
+    count = 1 + splines.subscales
+    return {"squares": squares[:, :count], "outwards": squares[:, count:], "fourth_powers": fourth_powers[:, :count]}
 
 
 def _sites_of_the_factor(block: Block, centre: Floats) -> tuple[Floats, Floats]:

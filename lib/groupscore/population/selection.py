@@ -54,14 +54,17 @@ class Screened:
         selection = _Selection(design, specification.subscales)
         return cls(design, selection, selection.choose(with_evidence))
 
-    def promoted(self, shared: Sequence[Term] = ()) -> tuple[Design, list[Promotion]]:
-        """The design with its own and the `shared` terms promoted, and why each was."""
+    def promoted(self, shared: Sequence[Term] = (), for_spread: Sequence[Term] = ()) -> tuple[Design, list[Promotion]]:
+        """The design with its own and the `shared` terms promoted, and why each was.
+
+        A shared term has a spread of its own only if it is shared `for_spread`.
+        """
         if self.selection is None:
             return self.design, []
         # The students are not copied, only the state of the selection, which must stay as it is for a retried task.
         selection = deepcopy(self.selection, {id(self.design): self.design}) if shared else self.selection
         if shared:
-            selection.share(shared)
+            selection.share(shared, for_spread)
         return selection.design(), list(selection.promotions.values())
 
 
@@ -81,6 +84,7 @@ class _Selection:
         self._others = self._candidates(design.contrasts.components)
         self._places: list[int] = []
         self._products: list[tuple[int, int]] = []
+        self._means_only: list[int] = []
         self.promotions: dict[Term, Promotion] = {}
 
     def choose(self, with_evidence: bool) -> list[Evidence]:
@@ -100,9 +104,10 @@ class _Selection:
         ledger.note(crossed.candidates, crossed.outcomes(), self.promotions)
         return ledger.evidence(self.promotions)
 
-    def share(self, terms: Sequence[Term]) -> None:
+    def share(self, terms: Sequence[Term], for_spread: Sequence[Term]) -> None:
         """Promote these whatever this model's evidence, which only says which go first if there is not room for all."""
         own, anything = set(self.promotions), dict.fromkeys((LEVEL, PROFILE, INTERACTION), -np.inf)
+        own_places, own_products = len(self._places), len(self._products)
         wanted = [self._others[term] for term in terms if term in self._others]
         self._forward(wanted, self._residuals.means, self._promote, _FOR_SHARED, anything)
         variables = self._main | self._others
@@ -114,6 +119,9 @@ class _Selection:
         if pairs := self._affordable(pairs):
             crossed = self._residuals.second_pass(pairs, self._products)
             self._forward(crossed.candidates, crossed.outcomes, partial(self._cross, crossed), _FOR_SHARED, anything)
+        with_spread = {place for term in for_spread if term in self._others for place in self._others[term].places}
+        self._means_only = [place for place in self._places[own_places:] if place not in with_spread]
+        self._means_only += [len(self._design.labels) + each for each in range(own_products, len(self._products))]
         for term in self.promotions.keys() - own:
             self.promotions[term] = replace(self.promotions[term], evidence="across")
 
@@ -127,7 +135,9 @@ class _Selection:
             labels = [f"{design.labels[first]}:{design.labels[second]}" for first, second in products]
             moments = blocks.sum(cross_products)
             design = replace(design, blocks=blocks, labels=design.labels + labels, moments=moments, products=products)
-        return replace(design, basis=with_unshrunk(design.basis, design.moments, places, design.schools))
+        shared = np.array(self._means_only, int)
+        basis = with_unshrunk(design.basis, design.moments, np.setdiff1d(places, shared), shared, design.schools)
+        return replace(design, basis=basis)
 
     def _forward(
         self,

@@ -238,7 +238,7 @@ def _quadratic(problem: Problem, fit: ShapeFit, known: Bools) -> Quadratic:
     value, gradient, outer = (problem.effective * means[name] for name in ("log_likelihood", "scores", "outer"))
     information, shrinkage = outer + _PHANTOM_STUDENTS * np.diag(means["squares"][effect]), 0.0
     if fit.shape.reporting.of_components is not None:
-        # The level is the first effect, and the components follow the unshrunk predictors.
+        # The level is the first effect, and the components follow the main effects.
         place = len(fit.shape.reporting.places)
         shrinkage = gradient[place] if fit.shrinkage is None else fit.shrinkage
         gradient[place] -= shrinkage

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from groupscore.common.arrays import Floats
 from groupscore.population.contrasts import Term
 from groupscore.population.model import Promotion
-from groupscore.population.score_tests import LEVEL, Candidate, Outcomes
+from groupscore.population.score_tests import LEVEL, SPREAD, Candidate, Outcomes
 
 # Effects on the level are the likeliest, and there are fewer of them to test.
 _LEVEL_Z, _OTHER_Z = 3.0, 3.5
@@ -64,7 +64,10 @@ class Ledger:
 
 
 def shared_terms(jurisdictions: Iterable[Sequence[Evidence]]) -> dict[Term, Promotion]:
-    """The terms with a group whose effect is both sure and material in the jurisdictions' plain average."""
+    """The terms with a group whose effect is both sure and material in the jurisdictions' plain average.
+
+    Each is given with its strongest test, but with that of its spread if that is one that it passes.
+    """
     found: dict[tuple[Term, str, str], list[tuple[float, float]]] = defaultdict(list)
     for evidence in (each for own in jurisdictions for each in own):
         for test, scores in evidence.z.items():
@@ -74,8 +77,9 @@ def shared_terms(jurisdictions: Iterable[Sequence[Evidence]]) -> dict[Term, Prom
     for (term, test, _), pairs in found.items():
         z, bias = (abs(sum(values)) / len(pairs) ** 0.5 for values in zip(*pairs, strict=True))
         is_sure = len(pairs) > 1 and z > (_LEVEL_Z if test == LEVEL else _OTHER_Z)
-        if is_sure and bias > _MATERIAL_BIAS and (term not in shared or z > shared[term].z):
-            shared[term] = Promotion(term, 0, test.partition("(")[0], z, "across")
+        if is_sure and bias > _MATERIAL_BIAS:
+            passed = Promotion(term, 0, test.partition("(")[0], z, "across")
+            shared[term] = max(shared.get(term, passed), passed, key=lambda each: (each.test == SPREAD, each.z))
     return shared
 
 

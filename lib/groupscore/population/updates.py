@@ -184,7 +184,7 @@ class Gibbs(MarkovChain):
     def _by_direction(self, purpose: str, size: int) -> Floats:
         predictors = np.arange(len(self.problem.basis.matrix), dtype=np.uint64)
         return np.vstack(
-            [each @ normals(predictors, self._stream(purpose, part), size) for part, each in enumerate(self._rotations)]
+            [each @ normals(predictors, self._stream(purpose, part), size) for part, each in self._rotations.items()]
         )
 
 

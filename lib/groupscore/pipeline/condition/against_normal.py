@@ -24,7 +24,7 @@ def against_normal(draws: Batches[Draws], scales: ScaleTable, measurement: Measu
 
 
 def _sums(slopes: Floats, origin: Floats, draws: Draws) -> Sums:
-    if draws.compared is None:
+    if draws.compared is None or draws.compared_weight is None:
         return {}
     scores = scores_from(slopes, draws.compared - origin[:, None, None])
-    return {draws.tag[1]: score_sums(draws.weight, scores)}
+    return {draws.tag[1]: score_sums(draws.compared_weight, scores)}

@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 # A larger jurisdiction would hold up the others and strain one worker's memory, so all workers share it.
 _LARGEST_IN_ONE_TASK = 32_000
+# Single precision moves a plausible value by under a hundred-thousandth of an SD.
+_MOST_IN_DOUBLE_PRECISION = 2_000
 
 ModelRow = dict[str, Any]
 
@@ -53,6 +55,7 @@ class Model:
     students: int
     fingerprint: str
     shared: tuple[Term, ...] = ()
+    shared_for_spread: tuple[Term, ...] = ()
     skipped: Skipped | None = None
 
     @property
@@ -173,16 +176,19 @@ class ModelFitter:
         return ConditioningBatch(keys.view(np.uint64), weight, school, responses, variables, part, replicates)
 
     def _of_model(self, model: Model) -> ModelFitter:
-        """With just the subscales that the model's students took."""
-        if not (skipped := model.skipped):
-            return self
-        taken = [name for name in self.specification.subscales if name not in skipped.names]
-        return replace(
-            self,
-            measurement=skipped.measurement(self.measurement),
-            specification=replace(self.specification, subscales=taken),
-            replicated=list(map(skipped.measurement, self.replicated)),
-        )
+        """With just the subscales that the model's students took, and in the precision that their number allows."""
+        own = self
+        if skipped := model.skipped:
+            taken = [name for name in self.specification.subscales if name not in skipped.names]
+            own = replace(
+                self,
+                measurement=skipped.measurement(self.measurement),
+                specification=replace(self.specification, subscales=taken),
+                replicated=list(map(skipped.measurement, self.replicated)),
+            )
+        if model.students <= _MOST_IN_DOUBLE_PRECISION:
+            return own
+        return replace(own, measurement=replace(own.measurement, splines=own.measurement.splines.in_single_precision()))
 
     def _screened(self, model: Model, batches: Batches[ConditioningBatch]) -> list[tuple[str, Screened]]:
         own = self._of_model(model)
@@ -207,7 +213,9 @@ class ModelFitter:
         self, model: Model, students: Screened | Batches[ConditioningBatch], quiet: bool = False
     ) -> tuple[ModelRow, Batches[Draws] | None]:
         own, scope = self._of_model(model), f"{self.specification.scope}/{model.name}"
-        specification = replace(own.specification, scope=scope, quiet=quiet, shared=model.shared)
+        specification = replace(
+            own.specification, scope=scope, quiet=quiet, shared=model.shared, shared_for_spread=model.shared_for_spread
+        )
         try:
             if not isinstance(students, Screened):
                 students = Screened.of(design_of(students, own.measurement, specification), specification)

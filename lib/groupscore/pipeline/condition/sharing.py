@@ -16,6 +16,7 @@ from groupscore.lake.runs import StageRecord, fingerprint_of
 from groupscore.pipeline.condition.models import Model, ModelFitter, ModelRow, Waiting
 from groupscore.population.contrasts import Term
 from groupscore.population.model import Promotion
+from groupscore.population.score_tests import SPREAD
 from groupscore.population.selection import has_choices
 from groupscore.population.shared_terms import Evidence, shared_terms, still_to_promote
 
@@ -51,7 +52,11 @@ class Sharing:
     def applied(self, model: Model) -> Model:
         """The model with the shared terms that can change it. Only those enter its fingerprint."""
         shared = still_to_promote(self.terms, self.evidence.get(model.name, []))
-        return replace(model, shared=shared, fingerprint=fingerprint_of(model.fingerprint, shared)) if shared else model
+        if not shared:
+            return model
+        for_spread = tuple(term for term in shared if self.terms[term].test == SPREAD)
+        fingerprint = fingerprint_of(model.fingerprint, shared, for_spread)
+        return replace(model, shared=shared, shared_for_spread=for_spread, fingerprint=fingerprint)
 
     def recorded(self, row: ModelRow) -> ModelRow:
         """The row with its evidence, and with the pooled tests as they now stand, even if its model is an old one."""
