@@ -77,5 +77,5 @@ class ScoringModel:
 def _regressors(basis: Basis, places: Ints, coefficients: Floats) -> Floats:
     """Axes (predictor, regressor): the main effects but the school's, and the components' share of each mean."""
     shrunk = coefficients.copy()
-    shrunk[basis.unshrunk_places] = shrunk[places] = 0
-    return np.hstack([np.eye(len(shrunk))[:, np.setdiff1d(basis.unshrunk_places, places)], shrunk])
+    shrunk[basis.main_places] = shrunk[places] = 0
+    return np.hstack([np.eye(len(shrunk))[:, np.setdiff1d(basis.main_places, places)], shrunk])
