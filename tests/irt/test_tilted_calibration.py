@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from groupscore.common.batches import Held
-from groupscore.irt import expectation, score_products
+from groupscore.irt import expectation, student_scores
 from groupscore.irt.bend import Bend
 from groupscore.irt.calibration import calibrate
 from groupscore.irt.expectation import WeightedResponses, distinct_patterns, expected_counts, form_blocks
@@ -125,7 +125,7 @@ def test_single_precision_leaves_the_evidence_and_the_bend_as_they_are_in_double
     sample = Sample("skewed")
     single = sample.fit([replace(sample.students, weight=sample.students.weight * weight)])
     monkeypatch.setattr(expectation, "precision_for", lambda blocks: np.float64)
-    monkeypatch.setattr(score_products, "precision_for", lambda blocks: np.float64)
+    monkeypatch.setattr(student_scores, "precision_for", lambda blocks: np.float64)
     double = sample.fit()
     assert single.shape_evidence == pytest.approx(double.shape_evidence, abs=0.01)
     assert single.scale.vector == pytest.approx(double.scale.vector, abs=1e-4)

@@ -77,9 +77,8 @@ def test_a_weight_of_two_is_two_students_but_not_twice_the_information(tmp_path)
 
 def test_students_with_items_of_their_own_get_the_same_answer_by_sparse_products(tmp_path, monkeypatch):
     simulated, results = Simulated(tmp_path, students=1500, **TWO_PL), []
-    for sparse_below, scattered in ((0, np.inf), (1, 0)):
+    for sparse_below in (0, 1):
         monkeypatch.setattr("groupscore.irt.expectation._SPARSE_BELOW", sparse_below)
-        monkeypatch.setattr("groupscore.irt.standard_errors._SCATTERED", scattered)
         simulated.study().calibrate(force=True)
         results.append(simulated.study().export("items"))
     pd.testing.assert_frame_equal(*results, atol=1e-8)

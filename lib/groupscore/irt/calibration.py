@@ -212,7 +212,7 @@ class Iteration:
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
         scale = self.scale.with_centred_priors(self._priors, sums["took"])
-        sizes, rough = sums["sizes"], self._is_far
+        sizes, rough, self.last_sums = sums["sizes"], self._is_far, sums
         if passes == 1:
             require_identified(scale, sizes, sums["took"], self._group_names)
         total_weight = scale.split_counts(sums["counts"])[1].sum()

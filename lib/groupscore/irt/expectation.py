@@ -12,7 +12,7 @@ from groupscore.common.arrays import Floats, Ints, slices_of_runs
 from groupscore.common.batches import Sums
 from groupscore.irt.responses import Responses
 
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 256, 1536
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 160, 1536
 _SHORT_TEST = 14
 _LARGE_BATCH = 4_000
 _SPARSE_BELOW = 0.06

@@ -9,12 +9,21 @@ DEGREE = 4
 
 def weighted_polynomials(density: Floats, nodes: Floats, highest: int = DEGREE) -> Floats:
     """Each density's mass times its polynomials, from (node, density) to (density, node, degree)."""
-    root = np.sqrt(density / density.sum(axis=0))
-    functions = np.empty((highest + 1, *density.shape))
-    functions[0] = root
+    return np.ascontiguousarray(polynomials_by_degree(density / density.sum(axis=0), nodes, highest).T)
+
+
+def polynomials_by_degree(masses: Floats, nodes: Floats, highest: int) -> Floats:
+    """The same of masses that sum to 1, in their own precision, with axes (degree, node, density)."""
+    root, nodes = np.sqrt(masses), nodes.astype(masses.dtype)
+    functions = np.empty((highest + 1, *masses.shape), masses.dtype)
+    functions[0], length = root, 0
     for degree in range(1, highest + 1):
-        following = functions[degree - 1] * nodes[:, None]
-        for earlier in functions[max(degree - 2, 0) : degree]:
-            following -= np.einsum("qs,qs->s", following, earlier) * earlier
-        functions[degree] = following / np.sqrt(np.einsum("qs,qs->s", following, following))
-    return np.ascontiguousarray((functions * root).T)
+        following, last = functions[degree], functions[degree - 1]
+        np.multiply(last, nodes[:, None], out=following)
+        if degree > 1:
+            following -= length * functions[degree - 2]
+        following -= np.einsum("qs,qs->s", following, last) * last
+        length = np.sqrt(np.einsum("qs,qs->s", following, following))
+        following /= length
+    functions *= root
+    return functions

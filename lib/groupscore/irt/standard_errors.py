@@ -5,6 +5,8 @@ score is taken from its projection on the first few polynomials orthonormal unde
 replaces a sum over all nodes by a handful of terms.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,21 +14,21 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import coo_array, csr_array, vstack
 
 from groupscore.common import limits
 from groupscore.common.arrays import Bools, Floats, Ints, slices
 from groupscore.common.batches import Batches, Largest, Sums
 from groupscore.irt.calibration import ScaleFit, on_scale
-from groupscore.irt.expectation import WeightedResponses, distinct_patterns, relative_density
+from groupscore.irt.expectation import WeightedResponses, distinct_patterns, form_blocks, precision_for
 from groupscore.irt.items import Items
 from groupscore.irt.models import log_probability_gradients
-from groupscore.irt.polynomials import DEGREE, weighted_polynomials
+from groupscore.irt.polynomials import DEGREE, polynomials_by_degree
 from groupscore.irt.scale import Scale
+from groupscore.irt.student_scores import Slots, posteriors
 from groupscore.irt.tilt import PRIOR_SDS
 
-_LEAST_CHUNK, _CHUNK_ELEMENTS = 64, 1_500_000
-_SCATTERED = 8
+_CLUSTERS_AT_A_TIME = 2048
 _DIFFERENCE = 1e-5
 _FLAT = 1e-7
 _TILTED_DEGREE = 7
@@ -51,8 +53,9 @@ def standard_errors(
     for fit in fits:
         what, remedy = f"parameters in '{fit.scale.name}'", "Set calibration.standard_errors: false."
         limits.require_within(int(fit.scale.free_in_vector.sum()), limits.PARAMETERS_WITH_ERRORS, what, remedy)
-    sums = examinees.sum(partial(information_sums, [(fit.scale, fit.nodes) for fit in fits], scale_of_item))
-    return [_errors(fit, sums[index]) for index, fit in enumerate(fits)]
+    points, rough = [(fit.scale, fit.nodes) for fit in fits], partial(scale_sums, rough=True)
+    sums = examinees.sum(partial(information_sums, points, scale_of_item, sums_of=rough))
+    return [_errors(fit, sums.pop(index)) for index, fit in enumerate(fits)]
 
 
 def published_errors(items: Items, covariance: Floats) -> dict[str, Floats]:
@@ -88,95 +91,77 @@ def information_sums(
     }
 
 
-def scale_sums(scale: Scale, nodes: Floats, examinees: WeightedResponses) -> Sums:
-    """The missing information, and the outer products of the clusters' weighted scores."""
+def scale_sums(scale: Scale, nodes: Floats, examinees: WeightedResponses, rough: bool = False) -> Sums:
+    """The `missing` information, and the `outer` products of the clusters' weighted scores.
+
+    With `rough` a large batch is taken in single precision, unless a tilt leaves the information nearly flat.
+    """
     patterns, students, pattern = distinct_patterns(examinees)
     if not len(students):
         return {}
-    log_table, (scores, entries), free = scale.log_table(nodes), scale.row_scores(nodes), scale.free_in_vector
-    size, groups = int(free.sum()), len(scale.means)
-    outcomes, degree = len(log_table) - groups, _TILTED_DEGREE if scale.tilt.size else DEGREE
+    blocks = list(form_blocks(patterns, len(scale.items), scale.items.categories, len(scale.means)))
+    dtype, degree = precision_for(blocks) if rough else float, DEGREE
     if scale.tilt.size:
-        log_table, scores, entries = _with_rows_of_tilt(log_table, scores, entries, groups)
-    of_group = np.arange(outcomes, len(log_table), groups)
-    # Slots that belong to no free parameter go to one spare column, which is dropped.
-    column_of_slot = np.r_[np.where(free, np.cumsum(free) - 1, size), size][entries]
-    # Most items leave some slots empty. With those last, the slots that no item uses can be cut off.
-    order = np.argsort(column_of_slot == size, axis=1, kind="stable")[:, : (column_of_slot < size).sum(axis=1).max()]
-    scores, column_of_slot = (
-        np.take_along_axis(scores, order[..., None], 1),
-        np.take_along_axis(column_of_slot, order, 1),
-    )
-    missing, mean_scores = np.zeros((size + 1, size + 1)), []
-    longest = int(patterns.responses.lengths.max()) + len(of_group)
-    for chunk in slices(len(patterns.weight), max(_LEAST_CHUNK, _CHUNK_ELEMENTS // (longest * scores[0].size))):
-        rows, credit = _padded_rows(patterns, chunk, of_group)
-        density, _ = relative_density((credit[:, None] @ log_table[rows])[:, 0].T.copy())
-        projections = scores[rows].reshape(len(rows), -1, len(nodes)) @ weighted_polynomials(density, nodes, degree)
-        projections *= np.repeat(credit, scores.shape[1], axis=1)[..., None]
-        columns = column_of_slot[rows].reshape(len(rows), -1)
-        mean_scores.append(_by_student(projections[..., 0], columns, size + 1))
-        _add_outer_products(missing, projections[..., 1:] * np.sqrt(patterns.weight[chunk, None, None]), columns)
+        dtype, degree = float, _TILTED_DEGREE
+    scores, entries = scale.row_scores(nodes)
+    slots = Slots.of(scores, np.r_[scale.column_in_vector, -1][entries], dtype)
+    # Weights of any size would take single precision out of its range.
+    missing, mean_scores, heaviest = np.zeros((slots.size, slots.size)), [], patterns.weight.max()
+    for block, posterior in posteriors(blocks, scale.log_table(nodes), dtype):
+        functions = polynomials_by_degree(posterior, nodes, degree)
+        functions[1:] *= np.sqrt(block.weight / heaviest).astype(dtype)
+        projections = slots.averaged(block, functions)
+        projections.add_products(missing, slice(1, None), dtype)
+        mean_scores.append(_by_student(*projections.first_term(), slots.size))
+    missing *= heaviest
     clusters, cluster = np.unique(examinees.cluster[students], return_inverse=True)
     weights = examinees.weight[students]
-    by_cluster = csr_array((weights, (cluster, pattern))) @ vstack(mean_scores, format="csr")
-    outer = np.zeros_like(missing)
-    # A batch holds few of the groups, and so meets few of the parameters that belong to one.
-    used = np.unique(by_cluster.indices)
-    for part in slices(len(clusters), 2048):
-        dense = by_cluster[part][:, used].toarray()
-        outer[np.ix_(used, used)] += dense.T @ dense
+    of_patterns = csr_array((weights, (cluster.astype(np.int32), pattern.astype(np.int32))))
     return {
-        "missing": missing[:size, :size],
-        "outer": outer[:size, :size],
+        "missing": missing,
+        "outer": OuterProducts.of(of_patterns @ vstack(mean_scores, format="csr")),
         "clusters": len(clusters),
         "heaviest": Largest(weights.max()),
     }
 
 
-def _with_rows_of_tilt(log_table: Floats, scores: Floats, entries: Ints, groups: int) -> tuple[Floats, Floats, Ints]:
-    """The tilt's slots move two by two to further rows of the groups, so that they do not widen every item's row."""
-    pairs = range(2, 2 + len(PRIOR_SDS), 2)
-    more_scores = [np.roll(scores[-groups:], -first, axis=1) for first in pairs]
-    more_entries = [np.roll(entries[-groups:], -first, axis=1) for first in pairs]
-    all_entries = np.vstack([entries, *more_entries])
-    all_entries[len(entries) - groups :, 2:] = -1
-    return np.pad(log_table, ((0, groups * len(pairs)), (0, 0))), np.vstack([scores, *more_scores]), all_entries
+def _by_student(columns: Ints, values: Floats, size: int) -> Any:
+    """From axes (student, place) to a sparse matrix (student, parameter)."""
+    starts = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+    entries = values.astype(float, order="C").ravel(), columns.astype(np.int32, order="C").ravel(), starts
+    matrix = csr_array(entries, shape=(len(values), size))
+    matrix.eliminate_zeros()
+    return matrix
 
 
-def _by_student(values: Floats, columns: Ints, size: int) -> Any:
-    """Values with axes (student, slot) as a sparse matrix (student, parameter)."""
-    return csr_array(
-        (values.ravel(), columns.ravel(), np.arange(len(values) + 1) * values.shape[1]), shape=(len(values), size)
-    )
+@dataclass(frozen=True)
+class OuterProducts:
+    """A sum of the outer products of sparse `rows`, which stay as they are while they are fewer than their columns.
 
-
-def _add_outer_products(total: Floats, vectors: Floats, columns: Ints) -> None:
-    """Add the outer products of vectors (student, slot, term) whose slots lie in `columns` (student, slot)."""
-    present = np.zeros(len(total), bool)
-    present[columns] = True
-    used = np.flatnonzero(present)
-    if len(used) > _SCATTERED * columns.shape[1]:
-        pairs = columns[:, :, None] * len(total) + columns[:, None, :]
-        np.add.at(total.reshape(-1), pairs.ravel(), (vectors @ vectors.swapaxes(1, 2)).ravel())
-        return
-    place = (np.cumsum(present) - 1)[columns]
-    dense = np.vstack([_by_student(term, place, len(used)).toarray() for term in np.moveaxis(vectors, -1, 0)])
-    total[np.ix_(used, used)] += dense.T @ dense
-
-
-def _padded_rows(examinees: WeightedResponses, students: slice, of_group: Ints) -> tuple[Ints, Floats]:
-    """Each student's rows of the log table and their credits, with axes (student, place).
-
-    The group's rows come last. `of_group` has those of the first group.
+    Once they are more, they are multiplied out and added to `total`.
     """
-    responses = examinees.responses.slice(students)
-    filled = np.arange(responses.lengths.max() + len(of_group)) < responses.lengths[:, None]
-    rows = np.repeat(of_group[0] + examinees.group[students, None], filled.shape[1], axis=1)
-    credit = np.zeros(filled.shape)
-    rows[filled], credit[filled] = responses.outcome, responses.credit
-    rows[:, -len(of_group) :], credit[:, -len(of_group) :] = of_group + examinees.group[students, None], 1
-    return rows, credit
+
+    rows: Any
+    total: Floats | None = None
+
+    @classmethod
+    def of(cls, rows: Any, total: Floats | None = None) -> OuterProducts:
+        whole = cls(rows, total)
+        return whole if total is None and rows.shape[0] < rows.shape[1] else cls(rows[:0], whole.matrix())
+
+    def __add__(self, other: OuterProducts) -> OuterProducts:
+        totals = [each.total for each in (self, other) if each.total is not None]
+        return self.of(vstack([self.rows, other.rows], format="csr"), np.sum(totals, axis=0) if totals else None)
+
+    def matrix(self) -> Floats:
+        count, size = self.rows.shape
+        total = np.zeros((size, size)) if self.total is None else self.total.copy()
+        # A batch holds few of the groups, and so meets few of the parameters that belong to one.
+        used = np.flatnonzero(np.bincount(self.rows.indices))
+        for part in slices(count, _CLUSTERS_AT_A_TIME):
+            dense = self.rows[part].toarray().take(used, axis=1)
+            total[np.ix_(used, used)] += dense.T @ dense
+        return total
 
 
 def complete_information(fit: ScaleFit, share: Floats | None = None) -> tuple[Floats, Floats]:
@@ -184,6 +169,12 @@ def complete_information(fit: ScaleFit, share: Floats | None = None) -> tuple[Fl
 
     `share` is the part of its prior that each item carries, where several stand for one.
     """
+    complete, prior, loose = _complete_parts(fit, share)
+    return complete.toarray(), prior.toarray() - loose.T @ loose
+
+
+def _complete_parts(fit: ScaleFit, share: Floats | None = None) -> tuple[Any, Any, Floats]:
+    """The same as sparse matrices, and the rows (centre, parameter) whose outer products the priors' one lacks."""
     scale, items = fit.scale, fit.scale.items
     share = np.ones(len(items)) if share is None else share
     item_counts, group_counts = scale.split_counts(fit.counts)
@@ -195,55 +186,89 @@ def complete_information(fit: ScaleFit, share: Floats | None = None) -> tuple[Fl
     shifts = _DIFFERENCE * np.eye(items.values.shape[1])
     blocks = np.stack([gradient(-shift) - gradient(shift) for shift in shifts], axis=-1) / (2 * _DIFFERENCE)
     size, column = int(scale.free_in_vector.sum()), scale.column_in_vector
-    complete, prior = np.zeros((2, size + 1, size + 1))
-    entry = column[: items.values.size].reshape(items.values.shape)
-    complete[entry[:, :, None], entry[:, None, :]] = blocks
-    prior[entry[:, :, None], entry[:, None, :]] = scale.priors.evaluate(items)[2] * share[:, None, None]
-    loose = scale.priors.loose_centres(items, share)
-    prior[np.ix_(entry[:, 0], entry[:, 0])] -= loose.T @ loose
-    entry, tilt = column[scale.group_scores(fit.nodes)[1]], scale.split_vector(column)[-1]
-    np.add.at(complete, (entry[:, :, None], entry[:, None, :]), scale.group_information(fit.nodes, group_counts))
-    prior[tilt, tilt] = PRIOR_SDS[: len(tilt)] ** -2
-    return complete[:size, :size], prior[:size, :size]
+
+    def spread(blocks: Floats, entry: Ints) -> Any:
+        """Blocks (item or group, entry, entry) as a matrix of the free entries."""
+        rows, columns = np.broadcast_arrays(entry[:, :, None], entry[:, None, :])
+        free = (rows >= 0) & (columns >= 0)
+        return coo_array((blocks[free], (rows[free], columns[free])), shape=(size, size)).tocsr()
+
+    entry, tilt = column[: items.values.size].reshape(items.values.shape), scale.split_vector(column)[-1]
+    of_groups = spread(scale.group_information(fit.nodes, group_counts), column[scale.group_scores(fit.nodes)[1]])
+    prior = spread(scale.priors.evaluate(items)[2] * share[:, None, None], entry)
+    prior += spread(PRIOR_SDS[: len(tilt), None, None] ** -2, tilt[:, None])
+    centres = scale.priors.loose_centres(items, share)
+    loose = np.zeros((len(centres), size))
+    loose[:, entry[scale.free[:, 0], 0]] = centres[:, scale.free[:, 0]]
+    return spread(blocks, entry) + of_groups, prior, loose
 
 
 def _inverse(information: Floats) -> tuple[Floats, Bools]:
-    """The inverse within the directions that the data identify, and the parameters that lean on the others."""
-    factor, failed = lapack.dpotrf(information, lower=True) if len(information) else (None, True)
+    """The inverse within the directions that the data identify, and the parameters that lean on the others.
+
+    A large bank's information is hundreds of megabytes, so it is overwritten, one triangle first.
+    """
+    diagonal, failed = information.diagonal().copy(), True
+    if len(information):
+        factor, failed = lapack.dpotrf(information.T, lower=True, clean=False, overwrite_a=True)
     if not failed:
-        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
         # The trace bounds the largest eigenvalue, which spares a decomposition that costs ten times as much.
-        if np.trace(lower) < 1 / _FLAT:
-            return lower + np.tril(lower, -1).T, np.zeros(len(lower), bool)
-    values, vectors = np.linalg.eigh(information)
+        if np.trace(inverse) < 1 / _FLAT:
+            for row in range(1, len(inverse)):
+                inverse[row, :row] = inverse[:row, row]
+            return inverse, np.zeros(len(inverse), bool)
+    np.fill_diagonal(information, diagonal)
+    values, vectors = np.linalg.eigh(information, "L")
     flat = values < _FLAT
     return (vectors[:, ~flat] / values[~flat]) @ vectors[:, ~flat].T, (vectors[:, flat] ** 2).sum(axis=1) > 1e-3
 
 
+def _divided(matrix: Floats, units: Floats) -> Floats:
+    """In place, rows and columns alike."""
+    matrix /= units
+    matrix /= units[:, None]
+    return matrix
+
+
+class _Sandwich:
+    """inverse (factor x outer + the priors' information) inverse, of which only small blocks are ever needed."""
+
+    def __init__(self, inverse: Floats, outer: OuterProducts, factor: float, prior: Any, loose: Floats) -> None:
+        self._inverse, self._prior = inverse, prior
+        self._half = None if outer.total is None else inverse @ outer.total * factor
+        self._clusters, self._loose = inverse @ (outer.rows * np.sqrt(factor)).toarray().T, inverse @ loose.T
+
+    def among(self, rows: Ints) -> Floats:
+        inverse, clusters, loose = self._inverse[rows], self._clusters[rows], self._loose[rows]
+        half = self._prior @ inverse.T + (0 if self._half is None else self._half[rows].T)
+        return inverse @ half + clusters @ clusters.T - loose @ loose.T
+
+
 def _errors(fit: ScaleFit, sums: Sums) -> ScaleErrors:
     scale = fit.scale
-    information, prior = complete_information(fit)
-    information += prior
+    complete, prior, loose = _complete_parts(fit)
+    known, information = (complete + prior).tocoo(), sums.pop("missing")
     # Louis's identity: observed = complete - missing. Scaled to a unit diagonal, one threshold tells what is flat.
-    units = np.sqrt(np.abs(np.diag(information))) + 1e-12
-    information -= fit.weight_factor * sums["missing"]
-    information /= np.outer(units, units)
-    inverse, unidentified = _inverse(information)
-    inverse /= np.outer(units, units)
-    del information
-    clusters, half_sandwich = sums["clusters"], None
+    information *= -fit.weight_factor
+    information[known.row, known.col] += known.data
+    if len(loose):
+        information -= loose.T @ loose
+    units = np.sqrt(np.abs(known.diagonal() - (loose**2).sum(axis=0))) + 1e-12
+    inverse, unidentified = _inverse(_divided(information, units))
+    inverse = _divided(inverse, units)
+    clusters = sums["clusters"]
     unequal_weights = sums["heaviest"].value * fit.weight_factor > 1 + 1e-9
+    sandwich = None
     if unequal_weights or clusters < fit.group_sizes.sum():
         small_sample = clusters / (clusters - 1) if clusters > 1 else np.nan
-        half_sandwich = inverse @ (sums["outer"] * fit.weight_factor**2 * small_sample + prior)
+        sandwich = _Sandwich(inverse, sums["outer"], fit.weight_factor**2 * small_sample, prior, loose)
 
     def covariance(entries: Ints) -> Floats:
-        """Of a few entries of the vector. The whole sandwich is never needed."""
+        """Of a few entries of the vector."""
         own, block = np.flatnonzero(entries >= 0), np.zeros((len(entries), len(entries)))
         rows = entries[own]
-        block[np.ix_(own, own)] = (
-            inverse[np.ix_(rows, rows)] if half_sandwich is None else half_sandwich[rows] @ inverse[rows].T
-        )
+        block[np.ix_(own, own)] = sandwich.among(rows) if sandwich else inverse[np.ix_(rows, rows)]
         block[own[unidentified[rows]], own[unidentified[rows]]] = np.nan
         return block
 

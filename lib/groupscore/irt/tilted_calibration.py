@@ -15,7 +15,7 @@ import numpy as np
 
 from groupscore.common import limits
 from groupscore.common.arrays import Bools, Floats, Ints
-from groupscore.common.batches import Batches, Sums
+from groupscore.common.batches import Batches, Sums, add
 from groupscore.irt.bend import Bend
 from groupscore.irt.calibration import (
     MAX_PASSES,
@@ -31,7 +31,7 @@ from groupscore.irt.calibration import (
 from groupscore.irt.expectation import WeightedResponses
 from groupscore.irt.maximisation import GUESSING_LOGITS, admissible
 from groupscore.irt.scale import Scale
-from groupscore.irt.score_products import score_products
+from groupscore.irt.student_scores import score_products
 from groupscore.irt.tilt import PRIOR_SDS, TERMS, normalised
 from groupscore.optimize.anderson import Anderson
 
@@ -43,6 +43,8 @@ _LONGEST_STEP, _LONGEST_TILT_STEP = 1.0, 0.15
 _STALE = 0.1
 """The curvature is taken again once a parameter has moved so far."""
 _LEAST_GUESSING = 1 / (1 + np.exp(-GUESSING_LOGITS[0]))
+_Table = tuple[Floats, Floats, tuple[Floats, Ints] | None]
+"""A log table, its nodes, and the rows' scores and their columns if the curvature is to be taken."""
 
 
 def calibrate_with_shape(
@@ -73,8 +75,10 @@ def calibrate_with_shape(
     }
     for index, each in tested.items():
         each.nodes = fits[index].nodes
-    sums = blocks.sum(partial(_sums, {index: each.table() for index, each in tested.items()})) if tested else {}
+    sums = blocks.sum(partial(_products, {index: each.table() for index, each in tested.items()})) if tested else {}
     for index, each in tested.items():
+        # With no tilt yet, the E-step is the normal fit's last.
+        sums[index] |= normal[index].last_sums
         fits[index] = replace(fits[index], shape_evidence=each.evidence(sums[index], fits[index]))
         if fits[index].shape_evidence > LEAST_EVIDENCE:
             each.update(sums.pop(index), 1)
@@ -96,13 +100,20 @@ def _can_bend(scale: Scale) -> bool:
     return bool(scale.free.any())
 
 
-def _sums(tables: dict[int, tuple[Floats, Floats, tuple[Floats, Ints] | None]], batch: list[Prepared]) -> Sums:
+def _sums(tables: dict[int, _Table], batch: list[Prepared]) -> Sums:
     sums = expectations({index: (table, nodes, False) for index, (table, nodes, _) in tables.items()}, batch)
-    for index, (table, _, scores) in tables.items():
-        if scores:
-            products = score_products(batch[index].blocks, table, *scores)
-            sums[index] |= {"products": products, "squared_weights": batch[index].squared_weights}
-    return sums
+    return add(sums, _products(tables, batch))
+
+
+def _products(tables: dict[int, _Table], batch: list[Prepared]) -> Sums:
+    return {
+        index: {
+            "products": score_products(batch[index].blocks, table, *scores),
+            "squared_weights": batch[index].squared_weights,
+        }
+        for index, (table, _, scores) in tables.items()
+        if scores
+    }
 
 
 def _share_short_of_a_hump(tilt: Floats, step: Floats) -> float:
@@ -125,7 +136,7 @@ class _Newton(Iteration):
         super().__init__(scale, group_names, tolerance, least_students=0)
         self._curved_at, self._accepted_priors = np.full(len(scale.vector), np.inf), scale.priors
 
-    def table(self) -> tuple[Floats, Floats, tuple[Floats, Ints] | None]:
+    def table(self) -> _Table:
         scale = self.scale
         self._scores, entries = scale.row_scores(self.nodes)
         self._scores /= np.r_[self._by_values(), 1][entries][..., None]
@@ -166,7 +177,8 @@ class _Newton(Iteration):
         return None
 
     def _take_products(self, sums: Sums, factor: float) -> None:
-        self._products, self._curved_at, self._anderson = sums["products"] * factor, self.scale.vector, Anderson()
+        self._products, self._factor = sums["products"], factor
+        self._curved_at, self._anderson = self.scale.vector, Anderson()
         self._design_effect = sums["squared_weights"] * factor**2 / sums["sizes"].sum()
 
     def _room(self) -> Floats:
@@ -193,7 +205,8 @@ class _Newton(Iteration):
         """The gradient and the curvature of the log posterior."""
         shape, free = scale.items.values.shape, scale.free_in_vector
         size, by_values = int(free.sum()), self._by_values()[: scale.items.values.size].reshape(shape)
-        gradient, curvature = np.zeros(size + 1), np.pad(self._products, (0, 1))
+        gradient, curvature = np.zeros(size + 1), np.zeros((size + 1, size + 1))
+        np.multiply(self._products, self._factor, out=curvature[:size, :size])
         np.add.at(gradient, self._columns, np.einsum("rsq,rq->rs", self._scores, counts))
         _, prior_gradient, information = scale.priors.evaluate(scale.items)
         entry = scale.column_in_vector[: by_values.size].reshape(shape)
@@ -245,8 +258,8 @@ class _Newton(Iteration):
         self._take_products(sums, normal.weight_factor)
         scale = replace(self.scale, priors=normal.scale.priors)
         gradient, curvature = self._with_priors(scale, sums["counts"] * normal.weight_factor)
-        inside = self._room() > _LEAST_GUESSING
-        gradient, curvature = gradient[inside], curvature[np.ix_(inside, inside)]
+        if not (inside := self._room() > _LEAST_GUESSING).all():
+            gradient, curvature = gradient[inside], curvature[np.ix_(inside, inside)]
         follow = np.linalg.solve(curvature[:-TERMS, :-TERMS], curvature[:-TERMS, -TERMS:])
         score = (gradient[-TERMS:] - gradient[:-TERMS] @ follow) * PRIOR_SDS / self._design_effect
         efficient = curvature[-TERMS:, -TERMS:] - curvature[-TERMS:, :-TERMS] @ follow

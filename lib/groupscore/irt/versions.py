@@ -59,4 +59,8 @@ class Versions:
         if (outcome == DROPPED).any():
             kept = np.flatnonzero(outcome != DROPPED)
             offsets, outcome, credit = np.searchsorted(kept, offsets), outcome[kept], credit[kept]
-        return replace(examinees, responses=Responses(offsets, outcome, credit))
+        form = examinees.form
+        if len(self) > self.used.shape[1]:
+            # A booklet is other versions in each group.
+            form = form.astype(np.int64) * len(self.used) + examinees.group
+        return replace(examinees, responses=Responses(offsets, outcome, credit), form=form)

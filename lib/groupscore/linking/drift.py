@@ -116,7 +116,7 @@ class LinkModel:
         complete, prior = complete_information(replace(fit, scale=scale, counts=counts), share)
         self._gradient = np.r_[gradient.ravel(), of_groups][free]
         self._information = complete + prior - factor * sums["missing"]
-        self._variance = sums["outer"] * factor**2 + prior
+        self._variance = sums["outer"].matrix() * factor**2 + prior
         self._moves, self._units = np.eye(len(prior)), np.abs(np.diag(complete + prior)) + 1e-3
         self._sweep(self._fitted_directions())
 

@@ -98,8 +98,8 @@ class Calibrate(Stage):
         if wants_unique(self.settings, self._items):
             data = Unique.of(data, self.settings).applied()
         with_errors = self._settings.standard_errors and not data.table.held.all()
-        rows = data.rows(with_schools=with_errors)
-        examinees = data.examinees(rows.keep() if with_errors else rows)
+        examinees = data.examinees(data.rows(with_schools=with_errors))
+        examinees = examinees.keep() if with_errors else examinees
         setup = replace(data.setup, learns_shape=learns_shape(self.settings))
         scales = Blended.of(data.table, data.scales)
         fits = scales.calibrate(setup, examinees, data.group_names, _LEAST_STUDENTS)
