@@ -18,9 +18,9 @@ from groupscore.common.arrays import Bools, Floats, Ints, run_starts, slices
 from groupscore.common.batches import Sums
 from groupscore.engine.protocol import Dataset
 from groupscore.survey.percentiles import Ranking
+from groupscore.survey.unsorted_percentiles import NUMBERS_IN_CACHE, percentiles_of
 
 NUMBERS_IN_A_TASK = 4_000_000
-_NUMBERS_IN_CACHE = 200_000
 # In simple-random-sample standard errors: how far a replicate's percentile is first expected to stray.
 _REACH = 8
 _NOBODY = -1
@@ -191,17 +191,14 @@ def _of_small_targets(question: Question, pieces: list[Members]) -> Sums:
 
 def _ranked(values: Floats, weights: Floats, rows: Ints, shares: Floats, definition: str) -> Floats:
     """Axes (target, value, percentile, weighting), for the students in each line of `rows`."""
-    target, draw = np.indices((len(rows), values.shape[1])).reshape(2, -1)
-    found = np.empty((len(target), shares.shape[1], weights.shape[1]))
-    for some in slices(len(target), max(_NUMBERS_IN_CACHE // (rows.shape[1] * weights.shape[1]), 1)):
-        students = rows[target[some]]
-        own = np.where(students == _NOBODY, np.inf, values[students, draw[some, None]])
-        order = np.argsort(own, axis=1) + np.arange(0, own.size, own.shape[1])[:, None]
-        students = students.take(order)
-        ranking = Ranking(own.take(order), weights.take(students, axis=0))
-        ranking.weights[students == _NOBODY] = 0
-        found[some] = ranking.percentiles(shares[target[some]], definition)
-    return found.reshape(len(rows), values.shape[1], *found.shape[1:])
+    found = np.empty((len(rows), values.shape[1], shares.shape[1], weights.shape[1]))
+    if not found.size:
+        return found
+    for some in slices(len(rows), max(NUMBERS_IN_CACHE // (rows.shape[1] * (values.shape[1] + weights.shape[1])), 1)):
+        own, own_weights, nobody = values[rows[some]], weights[rows[some]], rows[some] == _NOBODY
+        own[nobody], own_weights[nobody] = np.inf, 0
+        found[some] = percentiles_of(own.swapaxes(1, 2).copy(), own_weights, shares[some], definition)
+    return found
 
 
 def _parted(replicated: Floats, others: Floats) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 from groupscore.common.arrays import Bools, Floats, Ints
 
 # A cumulative weight that equals pW reaches it, in whatever order the weights were added.
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 _ANY_WEIGHT = 1e-300
 # Student i stands at (clip(z(i) + shift, 1, n - 1) - offset) / (n + offset).
 _SHIFT_AND_OFFSET = {"symmetric": (1 / 2, 0.0), "unbiased": (1.0, 1 / 3)}
@@ -34,10 +34,10 @@ class Ranking:
         """From `shares` (list, percentile) to (list, percentile, weighting): NaN if unknown, inf if there is none."""
         total = self._cumulative[:, -1:]
         if definition == "simple":
-            found = self._value(self._reaching(shares[..., None] * total * (1 - _ROUNDING)))
+            found = self._value(self._reaching(shares[..., None] * total * (1 - ROUNDING)))
             return np.where(total > 0, found, np.inf)
         with np.errstate(invalid="ignore", divide="ignore"):
-            return np.where(total > 1 + _ROUNDING, self._interpolated(shares[..., None], definition), np.inf)
+            return np.where(total > 1 + ROUNDING, self._interpolated(shares[..., None], definition), np.inf)
 
     def _interpolated(self, shares: Floats, definition: str) -> Floats:
         shift, offset = _SHIFT_AND_OFFSET[definition]
