@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from groupscore.common.arrays import Floats
+from groupscore.common.arrays import Floats, run_starts
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -79,7 +79,9 @@ class Keyed:
     def __add__(self, other: Keyed) -> Keyed:
         if np.array_equal(self.keys, other.keys):
             return Keyed(self.keys, self.values + other.values)
-        keys = np.union1d(self.keys, other.keys)
+        # Both are sorted, so this is many times faster than `union1d`.
+        keys = np.sort(np.concatenate([self.keys, other.keys]), kind="stable")
+        keys = keys[run_starts(keys)]
         values = np.zeros((len(keys), *self.values.shape[1:]))
         values[np.searchsorted(keys, self.keys)] = self.values
         values[np.searchsorted(keys, other.keys)] += other.values

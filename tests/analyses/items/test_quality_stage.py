@@ -10,6 +10,7 @@ from groupscore import InputError
 from groupscore.analyses.items.stage import Quality
 from groupscore.data.published import Published
 from groupscore.engine.local import LocalDataset
+from groupscore.quality.items.sections import Sections
 from numpy.testing import assert_allclose
 from support.item_studies import FAST, HARDER_FOR_MALES, MISKEYED, faulty_study
 from support.studies import Simulated
@@ -246,3 +247,16 @@ def test_the_lake_keeps_the_column_names_of_its_format(study, name):
     assert "p_unadjusted" not in stored and "p_adjusted" not in exported
     assert_allclose(exported[["p_unadjusted", "p"]], stored[["p", "p_adjusted"]])
     assert (exported["p"] > exported["p_unadjusted"]).any() and not (exported["p"] < exported["p_unadjusted"]).any()
+
+
+def test_blocks_gathered_from_many_forms_give_what_the_forms_own_sheets_do(study, monkeypatch):
+    def tables():
+        return study.reliability("items", per="block"), study.fit(per="block"), study.dif("sex", per="block")
+
+    expected, gathered, real = tables(), [], Sections.gathered
+    monkeypatch.setattr("groupscore.analyses.items.response_data._MOST_FORMS", 1)
+    monkeypatch.setattr("groupscore.quality.items.sections._MOST_GATHERED", 700)
+    monkeypatch.setattr(Sections, "gathered", lambda *arguments: gathered.append(1) or real(*arguments))
+    for found, wanted in zip(tables(), expected, strict=True):
+        pd.testing.assert_frame_equal(found, wanted, atol=1e-9)
+    assert len(gathered) >= 4

@@ -132,8 +132,8 @@ def matched_columns(
 
 
 def _matched(data: ResponseData, matching: Matching, method: str) -> dict[Pair, Columns]:
-    contrasts, influence = matching.contrasts(data, data.sum(matching.sums), method)
-    return matched_columns(data, contrasts, data.sum(influence), matching.max_score)
+    contrasts, influence = matching.contrasts(data, data.sum(matching.sums, matching.sections), method)
+    return matched_columns(data, contrasts, data.sum(influence, matching.sections), matching.max_score)
 
 
 def _of_anchor(data: ResponseData, alone: Matching, method: str, anchor: Bools) -> Columns:

@@ -47,10 +47,13 @@ class FitSums:
     def __call__(self, sheet: Sheet) -> Sums:
         return {
             "curves": curve_sums(self.grid, sheet),
-            "totals": summed_score_sums(self.grid.model, self.sections, self.design, sheet),
             "shifts": self.shifts.by_cell(sheet) if self.shifts else {},
             "field": self.field.sums(sheet) if self.field else {},
         }
+
+    def totals(self, sheet: Sheet) -> Sums:
+        """For the test of summed scores, section by section."""
+        return summed_score_sums(self.grid.model, self.sections, self.design, sheet)
 
     def tables(
         self, data: ResponseData, sums: Sums, cells: list[int], test: dict[str, Floats], is_everyone: bool
@@ -76,11 +79,11 @@ class FitSums:
 def fit_table(data: ResponseData, grid: Grid, per: str | None) -> Result:
     groups = _groups(data, grid)
     fit = FitSums.of(data, grid, data.matching_sections(per, len(groups)))
-    sums, pieces = data.sum(fit), []
+    sums, pieces = data.sum_each({"fit": (fit, None), "totals": (fit.totals, fit.sections)}), []
     tests = summed_score_fit(grid, fit.sections, sums["totals"], list(groups.values()), data.clustered)
     for index, (cell, members) in enumerate(groups.items()):
         test = {name: values[index] for name, values in tests.items()}
-        for *_, curves, rows in fit.tables(data, sums, members, test, len(groups) == 1):
+        for *_, curves, rows in fit.tables(data, sums["fit"], members, test, len(groups) == 1):
             pieces.append(data.of_group(rows.take(curves.n > 0), cell))
     return data.result(pieces)
 

@@ -242,7 +242,7 @@ def matched_tables(data: ResponseData, matching: Matching) -> Sums:
     """The totals of `matching.sums`: from the first pass if it has them, and else from one of their own."""
     found, sections = data.census.get("matched", _Tables(None)).found, matching.sections
     if found is None or sections is not data.forms:
-        return data.sum(matching.sums) if matching.comparisons else {}
+        return data.sum(matching.sums, sections) if matching.comparisons else {}
     cells = {each.grouping: each.cells for each in matching.comparisons}
     return {
         (grouping, sections.members.index(form)): table[:, :, cells[grouping]]

@@ -91,7 +91,7 @@ class ReliabilityRequest(ItemAnalysis):
             if self.show == "test":
                 return _test_table(data, sections)
             table = item_table if self.show == "items" else _option_table
-            return statistics_table(data, sections, data.sum(statistics_kernel(data, sections)), table)
+            return statistics_table(data, sections, data.sum(statistics_kernel(data, sections), sections), table)
 
 
 def statistics_kernel(data: ResponseData, sections: Sections) -> Kernel:
@@ -113,7 +113,7 @@ def statistics_table(data: ResponseData, sections: Sections, sums: Sums, table: 
 def _test_table(data: ResponseData, sections: Sections) -> Result:
     sums = dict(data.sum_by_section(sections, covariance_sums))
     found = {key: Covariances.of(each["cross"]) for key, each in sums.items()}
-    influence, pieces = data.sum(partial(_alpha_sums, data.design, sections, found)), []
+    influence, pieces = data.sum(partial(_alpha_sums, data.design, sections, found), sections), []
     for (cell, section), moments in found.items():
         items, students = sections.items[section], sums[cell, section]["students"]
         dichotomous = bool(data.options.dichotomous[items].all())

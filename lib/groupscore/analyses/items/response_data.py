@@ -142,12 +142,24 @@ class ResponseData:
         """For a kernel that shares its pass with others, which keep the students' own weights."""
         return partial(_reweighted, self._calibration_factors, kernel)
 
-    def sum(self, kernel: Kernel) -> Sums:
-        return self.sheets.sum(partial(_over_sheets, kernel))
+    def sum(self, kernel: Kernel, sections: Sections | None = None) -> Sums:
+        """Name the `sections` if the kernel takes each of them on its own."""
+        return self.sum_each({0: (kernel, sections)}).get(0, {})
+
+    def sum_each(self, kernels: Mapping[Any, tuple[Kernel, Sections | None]]) -> Sums:
+        """Several sums in one pass, each with its sections as in `sum`.
+
+        Among very many forms a sheet has a few students of each block, so kernels of blocks get sheets of their own.
+        """
+        whole, of_blocks = dict[Any, Kernel](), dict[Any, Kernel]()
+        for name, (kernel, sections) in kernels.items():
+            gathers = sections is not None and sections is self.blocks and self.forms is None and not self.field
+            (of_blocks if gathers else whole)[name] = kernel
+        return self.sheets.sum(partial(_over_sheets_and_blocks, whole, of_blocks, self.blocks if of_blocks else None))
 
     def sum_by_section(self, sections: Sections, kernel: Kernel) -> list[tuple[tuple[int, int], Sums]]:
         """The total of each (cell, section), in their order."""
-        return sorted(self.sum(partial(by_section, sections, kernel)).items())
+        return sorted(self.sum(partial(by_section, sections, kernel), sections).items())
 
     @cached_property
     def census(self) -> Sums:
@@ -322,6 +334,16 @@ def _reweighted(factors: Floats | None, kernel: Kernel, sheet: Sheet) -> Sums:
 
 def _over_sheets(kernel: Kernel, batch: tuple[list[Sheet], Any]) -> Sums:
     return total_of(map(kernel, batch[0]))
+
+
+def _over_sheets_and_blocks(
+    whole: Mapping[Any, Kernel],
+    of_blocks: Mapping[Any, Kernel],
+    blocks: Sections | None,
+    batch: tuple[list[Sheet], Any],
+) -> Sums:
+    gathered = () if blocks is None else blocks.gathered(batch[0])
+    return _over_sheets(partial(each_of, whole), batch) | total_of(each_of(of_blocks, sheet) for sheet in gathered)
 
 
 def _census(meetings: Kernel, more: Kernel | None, subscale: Ints, batch: tuple[list[Sheet], Sums]) -> Sums:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +15,9 @@ from groupscore.analyses.items.item_fit import FitSums, curve_points
 from groupscore.analyses.items.item_models import grid_for, item_model
 from groupscore.analyses.items.matching import Comparison, Matching, match_early, matched_tables
 from groupscore.analyses.items.reliability import item_table, statistics_kernel, statistics_table
-from groupscore.analyses.items.response_data import ResponseData, each_of
+from groupscore.analyses.items.response_data import ResponseData
 from groupscore.common import limits
-from groupscore.common.batches import Sums, total_of
+from groupscore.common.batches import total_of
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.data.field_items import FIELD_STAGE, FieldItems
@@ -95,15 +94,17 @@ class Quality(Stage):
         matching = Matching.of(data, comparisons, None)
         contrasts, influence = matching.contrasts(data, matched_tables(data, matching), "mh")
         fit = FitSums.of(data, grid, forms)
-        parts: Sums = {
-            "items": statistics_kernel(data, blocks),
-            "fit": data.weighed_as_calibrated(fit),
-            "dif": influence,
-        }
-        sums = data.sum(partial(each_of, parts))
+        sums = data.sum_each(
+            {
+                "items": (statistics_kernel(data, blocks), blocks),
+                "fit": (data.weighed_as_calibrated(fit), None),
+                "totals": (data.weighed_as_calibrated(fit.totals), forms),
+                "dif": (influence, matching.sections),
+            }
+        )
 
         cells = data.cells(grid.model.grouping)
-        test = summed_score_fit(grid, forms, sums["fit"]["totals"], [cells], data.clustered)
+        test = summed_score_fit(grid, forms, sums["totals"], [cells], data.clustered)
         fits = [
             _fit("all", *each)
             for each in fit.tables(data, sums["fit"], cells, {k: v[0] for k, v in test.items()}, True)

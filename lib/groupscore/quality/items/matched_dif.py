@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Floats, Ints, group_sums
+from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.quality.items.matching_bias import MatchingBias
 from groupscore.quality.items.moments import inverse_of, ratio, variance_of
 
@@ -53,15 +53,13 @@ class Matched:
 
     def table(self, weight: Floats, level: Ints, levels: int) -> Floats:
         """Students with a level of -1 are left out."""
-        table, known = np.zeros((4, self.totals * levels, len(self.column))), 1.0 * (level >= 0)
-        met = self.answered.any(axis=0)
-        for column in np.unique(self.column[met]):
-            own, label = met & (self.column == column), self.total[:, column] * levels + np.maximum(level, 0)
-            answered, points = self.answered[:, own], self.points[:, own]
-            table[0][:, own] = group_sums(label, table.shape[1], answered, known)
-            sums = group_sums(label, table.shape[1], np.hstack([answered, points, points**2]), weight * known)
-            table[1:, :, own] = np.hsplit(sums, 3)
-        return table.reshape(4, self.totals, levels, -1)
+        items, known = len(self.column), (level >= 0)[:, None]
+        cell = ((self.total * levels + np.maximum(level, 0)[:, None]) * items).take(self.column, 1) + np.arange(items)
+        weight = weight[:, None] * known
+        weighted = self.points * weight
+        sums = self.answered * known, self.answered * weight, weighted, weighted * self.points
+        table = [np.bincount(cell.ravel(), each.ravel(), self.totals * levels * items) for each in sums]
+        return np.reshape(table, (4, self.totals, levels, items))
 
     def influence(self, lines: Floats, rows: Ints, is_focal: Bools) -> Floats:
         """Of those students, from `Strata.influence`; axes (student, item)."""

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Floats, Ints, first_connected
+from groupscore.common.arrays import Bools, Floats, Ints, first_connected, rows_by_label, run_starts
 from groupscore.common.batches import Distinct, Keyed, Sums
-from groupscore.quality.items.sheets import Sheet, distinct_rows
+from groupscore.quality.items.sheets import Sheet, StudentArrays, distinct_rows
 
 _TOGETHER, _SMALLEST_BLOCK = 0.7, 3
+_MOST_GATHERED = 4096
 ADAPTIVE_CORRELATION, CLEAR_Z = 0.3, 5
 """Between ability and the items that a student is given, in a test that adapts."""
 
@@ -79,6 +80,25 @@ class Sections:
         for section, whole in self.split(sheet):
             for cell, part in whole.by_cell(0):
                 yield (cell, section), part
+
+    def gathered(self, sheets: Sequence[Sheet]) -> Iterator[Sheet]:
+        """The same responses on sheets of one part each. A student is on that of every part that they met."""
+        if not sheets:
+            return
+        students, found, first = StudentArrays.joined([each.students for each in sheets]), [], 0
+        for sheet in sheets:
+            at = np.divmod(np.flatnonzero(sheet.presented), len(sheet.items))
+            found.append((first + at[0], sheet.items[at[1]], sheet.scores[at], sheet.points[at], sheet.codes[at]))
+            first += len(sheet)
+        student, item, *values = (np.concatenate(each) for each in zip(*found, strict=True))
+        for part, of_part in rows_by_label(self.part_of_item[item]):
+            items, starts = np.flatnonzero(self.part_of_item == part), run_starts(student[of_part])
+            for own in np.split(of_part, starts[_MOST_GATHERED::_MOST_GATHERED]) if part >= 0 else ():
+                who, row = np.unique(student[own], return_inverse=True)
+                sheet = Sheet.blank(students.take(who), items, values[0].dtype)
+                cells = row, np.searchsorted(items, item[own])
+                sheet.scores[cells], sheet.points[cells], sheet.codes[cells] = (each[own] for each in values)
+                yield sheet
 
     def met(self, sheet: Sheet) -> tuple[Ints, Bools]:
         """The parts on a sheet, and who met each; axes (student, part)."""

@@ -48,6 +48,12 @@ class Sheet:
     field: Sheet | None = None
     by_version: bool = False
 
+    @classmethod
+    def blank(cls, students: StudentArrays, items: Ints, dtype: Any) -> Sheet:
+        """On which nothing was presented yet."""
+        scores = np.full((len(students.key), len(items)), np.nan, dtype)
+        return cls(students, items, scores, scores.copy(), np.full(scores.shape, NOT_PRESENTED, np.uint8))
+
     def __len__(self) -> int:
         return len(self.scores)
 

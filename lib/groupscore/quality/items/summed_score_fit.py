@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import accumulate
 from operator import add as plus
 
@@ -50,22 +51,26 @@ def summed_score_sums(model: ItemModel, sections: Sections, design: Replication 
             moves = weight_moves(design, part.students) if design else None
             for subscale in np.unique(subscale_of_column).tolist():
                 own = subscale_of_column == subscale
-                total, count, totals = scores[own].sum(axis=0), int(own.sum()), int(tops[own].sum()) + 1
-                if not (complete := ~np.isnan(total)).any():
+                given, weight, own_moves = scores[own], part.students.weight, moves
+                count, totals, complete = len(given), int(tops[own].sum()) + 1, ~np.isnan(given).any(axis=0)
+                if not complete.any():
                     continue
-                weight, total = part.students.weight[complete], total[complete].astype(int)
-                place = scores[own][:, complete].astype(int) + size * (total * count + np.arange(count)[:, None])
+                if not complete.all():
+                    given, weight = given[:, complete], weight[complete]
+                    own_moves = None if moves is None else moves[complete]
+                total = given.sum(axis=0).astype(int)
+                place = given.astype(int) + size * (total * count + np.arange(count)[:, None])
                 counts = np.bincount(place.ravel(), np.tile(weight, count), totals * count * size)
                 found = {
                     "counts": counts.reshape(totals, count, size),
                     "squares": np.bincount(total, weight**2, totals),
                 }
                 add(sums["tables"], {(section, subscale): {cell: found}})
-                if moves is not None:
-                    trends = scores[own][:, None, complete] * _trends(totals)[:, total]
+                if own_moves is not None:
+                    trends = given[:, None] * _trends(totals).take(total, 1)
                     moved = {
-                        "scores": (trends.reshape(-1, len(total)) @ moves[complete]).reshape(count, _TRENDS, -1),
-                        "weights": group_sums(total, totals, moves[complete]),
+                        "scores": (trends.reshape(-1, len(total)) @ own_moves).reshape(count, _TRENDS, -1),
+                        "weights": group_sums(total, totals, own_moves),
                     }
                     add(sums["moves"], {(section, subscale): {0 if model.grouping else cell: moved}})
     return sums
@@ -114,6 +119,7 @@ def summed_score_fit(
     return {"s_x2": statistic, "df": df, "deff": effect, "p": p, "misfit": misfit}
 
 
+@cache
 def _trends(totals: int) -> Floats:
     """A level, a slope and a curve over the totals."""
     return np.linspace(-1, 1, totals) ** np.arange(_TRENDS)[:, None]
