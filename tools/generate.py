@@ -51,7 +51,7 @@ def _package_stub():
     }
     imports = [f"from groupscore.{module} import {name} as {name}\n" for module in names for name in names[module]]
     functions = [_definition(command, False) for command in COMMANDS.values() if command.is_function]
-    return "".join([_IMPORTS, *imports, "\n__version__: str\n", *functions])
+    return "".join([_IMPORTS, "from groupscore import spark as spark\n", *imports, "\n__version__: str\n", *functions])
 
 
 def _study_stub():

@@ -20,6 +20,8 @@ def __getattr__(name: str) -> Any:
     if name == "__all__":
         # `from groupscore import *` must not hide Python's own open.
         return [each for each in __dir__() if each != "open"]
+    if name == "spark":
+        return importlib.import_module("groupscore.spark")
     if name in _MODULES:
         return getattr(_api(_MODULES[name]), name)
     command = _api("commands").COMMANDS.get(name)

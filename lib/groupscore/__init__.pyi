@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any
 
 from groupscore.api.frame import ResultFrame
+from groupscore import spark as spark
 from groupscore.api.opening import open as open
 from groupscore.api.saving import save as save
 from groupscore.api.saving import tabulate as tabulate
@@ -666,11 +667,11 @@ def dif(data: Any, by: str | Iterable[str] | None = None, method: str = 'mh', *,
 
 def score(data: Any, method: str | None = None, *, person_fit: bool = False,
     prior: float | str | Iterable[float] | None = None, scale: float | str | Iterable[float] | None = None,
-    out: str | PathLike[str] | None = None, where: Mapping[str, Any] | str | Iterable[str] | None = None,
-    model: str | None = None, D: float | None = None, items: Any = None, columns: str | Iterable[str] | None = None,
-    omitted: Any = None, weight: str | None = None, missing: Any = None, sheet: str | None = None,
-    encoding: str | None = None, engine: str | None = None, spark: Any = None, lowest: float | None = None,
-    highest: float | None = None, rounding: float | None = None,
+    students: Any = None, out: str | PathLike[str] | None = None,
+    where: Mapping[str, Any] | str | Iterable[str] | None = None, model: str | None = None, D: float | None = None,
+    items: Any = None, columns: str | Iterable[str] | None = None, omitted: Any = None, weight: str | None = None,
+    missing: Any = None, sheet: str | None = None, encoding: str | None = None, engine: str | None = None,
+    spark: Any = None, lowest: float | None = None, highest: float | None = None, rounding: float | None = None,
     levels: float | str | Iterable[float] | Mapping[str, float] | None = None) -> ResultFrame:
     """A score for each student. Group results need plausible values instead.
 
@@ -687,6 +688,8 @@ def score(data: Any, method: str | None = None, *, person_fit: bool = False,
         The mean and SD of the population on theta.
     scale : float | str | Iterable[float] | None
         From theta to the reporting scale.
+    students : Any
+        Further students, to score under the run's items and population model.
     out : str | PathLike[str] | None
         Write the students to this file, a batch at a time.
     where : Mapping[str, Any] | str | Iterable[str] | None
@@ -734,12 +737,15 @@ def score(data: Any, method: str | None = None, *, person_fit: bool = False,
         The responses that were scored.
     lz, lz_p, flag
         With `person_fit`: Snijders's statistic and its lower tail.
+    <score>_mean, <score>_sd, <score>_pv1 and so on, flag
+        With `students`, in place of the scores: each one's posterior and plausible values, and any reason for care.
     table, file
         With `out`, only these.
 
     Examples
     --------
     >>> study.score("wle", person_fit=True, where={"state": "Texas"})
+    >>> study.score(students="demo/students.parquet")
 
     References
     ----------

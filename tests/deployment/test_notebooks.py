@@ -109,3 +109,14 @@ def test_trend(notebook, tmp_path):
     assert overall["estimate"].item() == pytest.approx(trend.true_mean("2018") - trend.true_mean("2015"), abs=5)
     assert_same(groups, study.trend("composite", by="sex"))
     assert len(drift) == 8 and charts == 1
+
+
+def test_late_deliveries(notebook, states, spark, tmp_path):
+    late = spark.read.parquet(str(states.folder / "students.parquet")).where("student % 60 = 0")
+    late.write.format("delta").saveAsTable("late_students")
+    tables = {"late": "late_students", "scored": "late_scores", "checkpoint": tmp_path / "checkpoint"}
+    (in_frame, flags, streamed), _ = notebook("late_deliveries", study=states.file, **tables)
+    assert flags.to_dict("records") == [{"flag": "", "students": 30}]
+    stored = states.study().export("posteriors").query("id % 60 == 0")[["composite_mean", "composite_sd"]]
+    for shown in (in_frame, streamed):
+        np.testing.assert_allclose(shown.sort_values("student")[stored.columns], stored, atol=2e-3)

@@ -5,6 +5,7 @@ clients run in a process of their own, through `as_client`.
 """
 
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -24,5 +25,6 @@ def as_client(url, *arguments, cwd=None):
     """Run Python with these arguments and SPARK_REMOTE set, and give the finished process. It must succeed."""
     command, environment = [sys.executable, *map(str, arguments)], os.environ | {"SPARK_REMOTE": url}
     finished = subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-6000:]
+    without_java_frames = re.sub(r"\n\tat .*", "", finished.stderr)
+    assert finished.returncode == 0, finished.stdout[-3000:] + without_java_frames[-6000:]
     return finished

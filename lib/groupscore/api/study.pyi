@@ -1951,8 +1951,9 @@ class Study(OpenedStudy):
 
     def score(self, method: str | None = None, *, person_fit: bool = False,
         prior: float | str | Iterable[float] | None = None, scale: float | str | Iterable[float] | None = None,
-        out: str | PathLike[str] | None = None, where: Mapping[str, Any] | str | Iterable[str] | None = None,
-        lowest: float | None = None, highest: float | None = None, rounding: float | None = None,
+        students: Any = None, out: str | PathLike[str] | None = None,
+        where: Mapping[str, Any] | str | Iterable[str] | None = None, lowest: float | None = None,
+        highest: float | None = None, rounding: float | None = None,
         levels: float | str | Iterable[float] | Mapping[str, float] | None = None) -> ResultFrame:
         """A score for each student. Group results need plausible values instead.
 
@@ -1967,6 +1968,8 @@ class Study(OpenedStudy):
             The mean and SD of the population on theta.
         scale : float | str | Iterable[float] | None
             From theta to the reporting scale.
+        students : Any
+            Further students, to score under the run's items and population model.
         out : str | PathLike[str] | None
             Write the students to this file, a batch at a time.
         where : Mapping[str, Any] | str | Iterable[str] | None
@@ -1992,12 +1995,15 @@ class Study(OpenedStudy):
             The responses that were scored.
         lz, lz_p, flag
             With `person_fit`: Snijders's statistic and its lower tail.
+        <score>_mean, <score>_sd, <score>_pv1 and so on, flag
+            With `students`, in place of the scores: each one's posterior and plausible values, and any reason for care.
         table, file
             With `out`, only these.
 
         Examples
         --------
         >>> study.score("wle", person_fit=True, where={"state": "Texas"})
+        >>> study.score(students="demo/students.parquet")
 
         References
         ----------

@@ -75,8 +75,12 @@ class ScoredBatch:
         def of_others(values: Floats) -> Floats:
             return np.repeat(np.add.reduceat(values, starts, axis=1), sizes, axis=1) - values
 
-        excess = self.score - self.reliability * centre[:, None]
-        return of_others(excess) / (of_others(self.reliability) + _PHANTOM_SCHOOLMATES)
+        return mean_of_schoolmates(of_others(self.score), of_others(self.reliability), centre)
+
+
+def mean_of_schoolmates(scores: Floats, reliabilities: Floats, centre: Floats) -> Floats:
+    """From the sums (subscale, student) of the schoolmates' provisional scores and reliabilities."""
+    return (scores - reliabilities * centre[:, None]) / (reliabilities + _PHANTOM_SCHOOLMATES)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,11 @@ class Coding:
         value = [] if self.centre is None else [self.name]
         return value + [self.label(level) for level in self.levels]
 
+    @property
+    def seen(self) -> list[Any]:
+        """The levels of a category that the model's students had."""
+        return [*self.levels, self.reference]
+
     def label(self, level: Any) -> str:
         return f"{self.name}={MISSING if level is None else level}"
 

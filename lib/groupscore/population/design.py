@@ -59,7 +59,7 @@ def design_of(batches: Batches[ConditioningBatch], measurement: Measurement, spe
     if specification.school_effects and 1 < outline["schools"] < outline["students"]:
         if few_schools := outline["school_keys"].members:
             # So few schools would be identified by their schoolmates' means; each gets its own effect instead.
-            school_effects, scored, main = "fixed", scored.map(_with_school_variable), [*main, (SCHOOL,)]
+            school_effects, scored, main = "fixed", scored.map(with_school_variable), [*main, (SCHOOL,)]
             description = description | {SCHOOL: {"levels": dict.fromkeys(few_schools, 1)}}
         else:
             schoolmates = [f"schoolmates({name})" for name in specification.subscales]
@@ -117,7 +117,7 @@ def _require_responses(outline: Sums, subscales: list[str]) -> None:
             )
 
 
-def _with_school_variable(scored: ScoredBatch) -> ScoredBatch:
+def with_school_variable(scored: ScoredBatch) -> ScoredBatch:
     levels, codes = np.unique(scored.batch.school, return_inverse=True)
     variables = scored.batch.variables | {SCHOOL: Categories(codes, levels.tolist())}
     return replace(scored, batch=replace(scored.batch, variables=variables))

@@ -14,8 +14,11 @@ from groupscore.analyses.items.options import ItemAnalysis, NormalPrior, Scale
 from groupscore.analyses.items.reported_scores import ReportingOptions, ScoreRules, conversion
 from groupscore.analyses.items.response_data import ResponseData
 from groupscore.common.arrays import Floats, Ints
+from groupscore.common.errors import InputError
+from groupscore.data.published import Published
 from groupscore.data.published_items import PublishedItems
 from groupscore.data.student_rows import Column, delivered, identified, in_file_order
+from groupscore.data.study import OpenedStudy
 from groupscore.files.writers.choice import format_of
 from groupscore.files.writers.labelled import Labelled
 from groupscore.irt.raw_scores import RawScore
@@ -50,12 +53,15 @@ class ScoreRequest(ItemAnalysis, ReportingOptions):
         The responses that were scored.
     lz, lz_p, flag
         With `person_fit`: Snijders's statistic and its lower tail.
+    <score>_mean, <score>_sd, <score>_pv1 and so on, flag
+        With `students`, in place of the scores: each one's posterior and plausible values, and any reason for care.
     table, file
         With `out`, only these.
 
     Examples
     --------
     >>> study.score("wle", person_fit=True, where={"state": "Texas"})
+    >>> study.score(students="demo/students.parquet")
 
     References
     ----------
@@ -74,11 +80,16 @@ class ScoreRequest(ItemAnalysis, ReportingOptions):
     person_fit: Annotated[bool, Option("Add lz and its p.")] = False
     prior: NormalPrior = []
     scale: Scale = []
+    students: Annotated[
+        Any, Option("Further students, to score under the run's items and population model.", metavar="FILE")
+    ] = None
     out: Annotated[Path | None, Option("Write the students to this file, a batch at a time.")] = None
 
     def run(self, subject: Any) -> Result:
         if self.out:
             format_of(self.out)  # refuses a wrong name before the work
+        if self.students is not None:
+            return self._of_late_students(subject)
         with self.opened(subject, individual=True) as data:
             method = self.method or self._usual_method(data.items.calibrated)
             if method not in _SHRUNKEN:
@@ -104,6 +115,20 @@ class ScoreRequest(ItemAnalysis, ReportingOptions):
                 "scores",
                 self.out,
             )
+
+    def _of_late_students(self, subject: Any) -> Result:
+        from groupscore.analyses.items.late_scores import late_scores  # the pipeline is slow to import
+
+        if not isinstance(subject, OpenedStudy):
+            raise InputError("--students needs a study, whose run has the population model.")
+        others = {"method": self.method, "person-fit": self.person_fit, "prior": self.prior, "scale": self.scale}
+        given = {name: value for name, value in {**others, "where": self.where}.items() if value}
+        refuse_unused(given | self.reporting_options, "--students")
+        published = Published.of(subject, "condition")
+        try:
+            return delivered(late_scores(published, self.students), "scores", self.out)
+        finally:
+            published.engine.release()
 
     def _usual_method(self, run: PublishedItems | None) -> str:
         """A score that is reported, with a level, must not depend on the student's group."""

@@ -104,11 +104,7 @@ class Predictors:
         return list(dict.fromkeys(each.column for each in [*self.variables.values(), *filter(None, [self.by])]))
 
     def values(self, table: pa.Table) -> contrasts.Variables:
-        """A batch's variables, as the kernel takes them."""
-        return {
-            name: _categories(table[each.column]) if each.is_category else values_of(table[each.column])
-            for name, each in self.variables.items()
-        }
+        return kernel_values(self.variables, table)
 
     def warn(self) -> None:
         if self.too_fine:
@@ -121,6 +117,14 @@ class Predictors:
                 "conditioning.components.",
                 listing(self.results),
             )
+
+
+def kernel_values(variables: dict[str, Variable], table: pa.Table) -> contrasts.Variables:
+    """A batch's variables, as the kernel takes them."""
+    return {
+        name: _categories(table[each.column]) if each.is_category else values_of(table[each.column])
+        for name, each in variables.items()
+    }
 
 
 def _too_fine(variable: Variable) -> bool:

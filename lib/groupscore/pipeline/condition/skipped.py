@@ -41,9 +41,12 @@ class Skipped:
         """None if every subscale was taken, or none."""
         are_strays = responders < min(_MOST_STRAYS, _STRAY_SHARE * responders.max())
         taken = (responders >= LEAST_STUDENTS) & ~are_strays
-        if taken.all() or not taken.any():
-            return None
-        return cls(np.array(subscales)[~taken].tolist(), taken, taken[measurement.splines.subscale_of_outcome])
+        return cls.named(measurement, subscales, np.array(subscales)[~taken].tolist()) if taken.any() else None
+
+    @classmethod
+    def named(cls, measurement: Measurement, subscales: list[str], names: list[str]) -> Skipped | None:
+        taken = ~np.isin(subscales, names)
+        return cls(names, taken, taken[measurement.splines.subscale_of_outcome]) if names else None
 
     def measurement(self, whole: Measurement) -> Measurement:
         """The outcomes keep their numbers. Those of a skipped subscale never occur."""

@@ -64,24 +64,31 @@ def _side_by_side(pieces: list[tuple[int, pa.Table]]) -> list[pa.Table]:
     return [first]
 
 
-def _plausible_values(multipliers: Floats, scales: ScaleTable, draws: Draws) -> pa.Table:
+def reported_values(scales: ScaleTable, theta: Floats) -> Floats:
+    """Axes (student, score, draw), from (student, subscale, draw)."""
     offsets, slopes = scales.linear_map()
+    return offsets[:, None] + scores_from(slopes, theta)
+
+
+def reported_moments(scales: ScaleTable, draws: Draws) -> tuple[Floats, Floats]:
+    """The posterior means and SDs, with axes (student, score)."""
+    offsets, slopes = scales.linear_map()
+    variances = ((slopes @ np.nan_to_num(draws.covariance)) * slopes).sum(axis=2)
+    mean = offsets + scores_from(slopes, draws.mean)
+    return mean, np.where(np.isnan(mean), np.nan, np.sqrt(np.maximum(variances, 0)))
+
+
+def _plausible_values(multipliers: Floats, scales: ScaleTable, draws: Draws) -> pa.Table:
     theta = {"score": draws.values}
     if draws.refitted is not None:
         theta[KIND] = as_stored(draws.refitted, multipliers)
-    table = _table(
-        draws, scales, {kind: offsets[:, None] + scores_from(slopes, values) for kind, values in theta.items()}
-    )
+    table = _table(draws, scales, {kind: reported_values(scales, values) for kind, values in theta.items()})
     return with_evidence(table, scales, draws)
 
 
 def _posteriors(scales: ScaleTable, draws: Draws) -> pa.Table:
-    offsets, slopes = scales.linear_map()
-    variances = ((slopes @ np.nan_to_num(draws.covariance)) * slopes).sum(axis=2)
-    mean = offsets + scores_from(slopes, draws.mean)
-    return _table(
-        draws, scales, {"mean": mean, "sd": np.where(np.isnan(mean), np.nan, np.sqrt(np.maximum(variances, 0)))}
-    )
+    mean, sd = reported_moments(scales, draws)
+    return _table(draws, scales, {"mean": mean, "sd": sd})
 
 
 def _table(draws: Draws, scales: ScaleTable, by_kind: dict[str, Floats]) -> pa.Table:

@@ -58,15 +58,27 @@ class JoinedFile:
         self._rows = stacked([self._uniform(*each) for each in zip(self._sources, self._batches, strict=True)])
         self._index = self._indexed()
 
+    @property
+    def keys(self) -> list[str]:
+        """The students' columns on which it is joined."""
+        return list(self._on)
+
+    @property
+    def offered(self) -> list[str]:
+        """The columns that it adds, unless the students have them."""
+        return [*self._offered, self._marker]
+
+    @property
+    def _offered(self) -> dict[str, str]:
+        own_keys = set(map(folded, self._on.values()))
+        return {self._join.prefix + spelt: name for name, (spelt, _) in self._declared.items() if name not in own_keys}
+
     def attach(self, students: Source) -> Source:
         """The source with this file's columns. Of two columns with one name, the students' own is kept."""
         keys = [find_column(name, students.columns, students.name, "named by joins.on") for name in self._on]
-        own_keys, taken = set(map(folded, self._on.values())), set(map(folded, students.columns))
+        offered, taken = self._offered, set(map(folded, students.columns))
         if folded(self._marker) in taken:
             raise InputError(f"The join of {self._name} adds '{self._marker}', which exists. Give the join a `name`.")
-        offered = {
-            self._join.prefix + spelt: name for name, (spelt, _) in self._declared.items() if name not in own_keys
-        }
         added = {new: name for new, name in offered.items() if folded(new) not in taken}
         if clashing := [new for new in offered if new not in added]:
             log.info("%s: the students have their own %s. A `prefix` keeps both.", self._name, listing(clashing))
