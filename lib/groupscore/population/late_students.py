@@ -102,12 +102,12 @@ class LateModel:
         if self.schools and model.centre is not None and not new_school:
             schoolmates = self.schools.schoolmates(scored, model.centre)
         for (part, _), block in zip(scored.slices, blocks, strict=True):
-            block = block.with_products(model.products).with_likelihoods(splines)
+            block = block.with_products(model.products)
             predictors = np.where(unseen[:, part], model.means[:, None], block.predictors.dense())
             if schoolmates is not None and model.new_school:
                 predictors[model.new_school.places] = schoolmates[:, part]
             draw = partial(_with_predictors, self._sampler(new_school), predictors)
-            yield block_draws(self.measurement, draw, None, self.specification, (), block)
+            yield block_draws(self.measurement, draw, self.specification, block)
 
     def _sampler(self, new_school: bool) -> Sampler:
         splines, drawn, method = self.measurement.splines, self.model.drawn, METHODS[self.specification.method]
@@ -155,7 +155,7 @@ def _over_schools(
     chances = uniforms(block.keys, key_of(specification.seed, "new school"), specification.draws)
     chosen = (chances > probabilities.cumsum(axis=0)[:-1, :, None]).sum(axis=0)
     moments = mixture_moments(probabilities, np.array(means), np.array(covariances))
-    return *moments, np.choose(chosen[:, None], values), priors[len(priors) // 2]
+    return *moments, np.choose(chosen.T, values), priors[len(priors) // 2]
 
 
 def _log_likelihood(splines: ItemSplines, model: DrawnModel, block: Block, predictors: Floats) -> Floats:
