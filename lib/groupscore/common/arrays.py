@@ -57,9 +57,16 @@ def run_starts(values: NDArray[Any]) -> Ints:
     return np.flatnonzero(np.r_[len(values) > 0, values[1:] != values[:-1]])
 
 
+def stable_order(labels: Ints) -> Ints:
+    """A stable `argsort`. Labels that span 16 bits get NumPy's radix sort, which is several times faster."""
+    if len(labels) and int(labels.max()) - int(low := labels.min()) < 2**16:
+        labels = (labels - low).astype(np.uint16)
+    return np.argsort(labels, kind="stable")
+
+
 def rows_by_label(labels: Ints) -> Iterator[tuple[int, Ints]]:
     """Each label that occurs, from the lowest up, with its rows in their order."""
-    order = np.argsort(labels, kind="stable")
+    order = stable_order(labels)
     return ((int(labels[rows[0]]), rows) for rows in np.split(order, run_starts(labels[order]))[1:])
 
 

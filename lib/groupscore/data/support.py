@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.common.arrays import Bools, Floats, Ints, stable_order
 from groupscore.common.batches import Sums
 from groupscore.engine.tables import values_of
 from groupscore.results.result import Result
@@ -67,7 +67,7 @@ class SupportRules:
         return cls(reporting, counted, clustered, bounding, tuple(apart))
 
     def sums(self, table: pa.Table, atom: Ints) -> Sums:
-        order = np.argsort(atom, kind="stable")
+        order = stable_order(atom)
         return {
             kind: FewDistinct.of(atom[order], values_of(table[kind])[order], most)
             for kind, most in self.counted.items()

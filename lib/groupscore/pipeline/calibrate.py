@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupscore.common import limits
-from groupscore.common.arrays import Floats, Ints
+from groupscore.common.arrays import Floats, Ints, stable_order
 from groupscore.common.batches import Sums
 from groupscore.common.errors import InputError
 from groupscore.common.names import folded
@@ -274,7 +274,7 @@ def examinees_of(
     forms: Any = whole(table["items"]).fill_null(b"").dictionary_encode()
     # Sorted by their item lists, forms that share their first blocks lie side by side.
     form = values_of(pc.rank(forms.dictionary))[values_of(forms.indices)]
-    order = np.argsort(form, kind="stable")
+    order = stable_order(form)
     table, form = table.take(order), form[order]
     cluster = values_of(table["school" if "school" in table.column_names else "key"])
     return WeightedResponses(

@@ -100,10 +100,13 @@ class Pooled(Statistic):
         """From the counts' features (student, value, ..., feature) and the values to (student, 1, ..., feature)."""
         cuts = counted.shape[-1]
         found = np.empty((len(values), *counted.shape[2:-1], 1 + self.singles, cuts + self.powers.width))
-        found[..., 0, :cuts] = counted.mean(axis=1)
+        # A product is several times faster than a mean over so short an axis.
+        ones = np.ones(self.draws)
+        totals = ones @ counted.reshape(len(values), self.draws, -1).astype(float, copy=False)
+        found[..., 0, :cuts] = totals.reshape(len(values), *counted.shape[2:]) / self.draws
         found[..., 1:, :cuts] = np.moveaxis(counted[:, : self.singles], 1, -2)
         for place, power in enumerate(self.powers.each(values), cuts):
-            own = np.column_stack([power.mean(axis=1), power[:, : self.singles]])
+            own = np.column_stack([power @ ones / self.draws, power[:, : self.singles]])
             found[..., place] = np.expand_dims(own, tuple(range(1, found.ndim - 2)))
         return found.reshape(len(values), 1, *counted.shape[2:-1], self.width)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from groupscore.common.arrays import Floats, Ints, run_starts, slices, symmetric_root
+from groupscore.common.arrays import Floats, Ints, run_starts, slices, symmetric_root, stable_order
 from groupscore.common.batches import Keyed
 from groupscore.survey.statistics import Statistic
 from groupscore.survey.variance import NUDGE, SELF_WEIGHTING, Replicated, Replication, sum_pairs
@@ -33,7 +33,7 @@ class Observations:
 
 def feature_totals(observations: Observations, statistic: Statistic, design: Replication) -> Keyed:
     """What a batch contributes for each atom, flattened. One matrix product serves all replicates and values."""
-    order = np.argsort(observations.atom, kind="stable")
+    order = stable_order(observations.atom)
     order = order[np.searchsorted(observations.atom[order], 0) :]
     keys, draws = observations.atom[order][run_starts(observations.atom[order])], observations.values.shape[1]
     width, used = statistic.features(observations.values[:1])[0, 0].size, design.variance_values(draws)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pyarrow as pa
 
-from groupscore.common.arrays import Bools, Floats, run_starts
+from groupscore.common.arrays import Bools, Floats, run_starts, stable_order
 from groupscore.common.batches import Sums
 from groupscore.data.percentile_search import Members, Question, Search
 from groupscore.data.published import Published
@@ -219,7 +219,7 @@ def _members(plan: Tabulation, targets: Targets, replicates: int, table: pa.Tabl
     observed = plan.observe(table, with_replicates=bool(replicates))[0]
     target = targets.of_students(observed.atom)
     student, slot = np.nonzero(target >= 0)
-    order = np.argsort(target[student, slot], kind="stable")
+    order = stable_order(target[student, slot])
     student, slot = student[order], slot[order]
     weights = np.column_stack([observed.weight, observed.replicates])
     weights = weights if np.array_equal(student, np.arange(len(weights))) else weights.take(student, axis=0)
