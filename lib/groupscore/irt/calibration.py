@@ -190,9 +190,12 @@ def expectations(tables: dict[int, tuple[Floats, Floats, bool]], batch: list[Pre
 
 
 class Iteration:
-    """The state of one scale's iteration."""
+    """The state of one scale's iteration. A fit that is `only_a_start` for another may be rough to its end."""
 
-    def __init__(self, scale: Scale, group_names: list[str], tolerance: float, least_students: int) -> None:
+    def __init__(
+        self, scale: Scale, group_names: list[str], tolerance: float, least_students: int, only_a_start: bool = False
+    ) -> None:
+        self._only_a_start = only_a_start
         self.scale, self._group_names, self._tolerance = scale, group_names, tolerance
         self._least_students = least_students if scale.held.all() else 0
         self.nodes = scale.grid(posterior_sd=0.3 * scale.sds.min())
@@ -207,7 +210,7 @@ class Iteration:
     def table(self) -> tuple[Floats, Floats, Any]:
         """What the next E-step needs. It may be rough while later passes will shrink its rounding to nothing."""
         self._log_table = self.scale.log_table(self.nodes)
-        return self._log_table, self.nodes, self._is_far
+        return self._log_table, self.nodes, self._is_far or self._only_a_start
 
     def update(self, sums: Sums, passes: int) -> ScaleFit | None:
         """Take the results of a pass. Gives the fit when they show convergence, else moves on."""
@@ -239,7 +242,7 @@ class Iteration:
             accelerated = scale.at(np.where(scale.free_in_vector, proposal, now))
             proposal = replace(accelerated, items=admissible(accelerated.items, stepped.items, scale.priors)).vector
             self._measure(np.maximum(np.abs(proposal - now), np.abs(plain - now)))
-            if self.movement < self._tolerance and passes > 2 and not rough:
+            if self.movement < self._tolerance and passes > 2 and (self._only_a_start or not rough):
                 return ScaleFit(
                     scale, self.nodes, counts, log_likelihood, sizes, factor, passes, tuple(self._movements)
                 )

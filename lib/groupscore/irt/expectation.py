@@ -48,7 +48,7 @@ class FormBlock:
 
     def own_table(self, log_table: Floats) -> Floats:
         """The block's rows of the table, with the implied outcomes folded into them."""
-        return log_table[self.rows] + self.complement.T @ log_table[self.implied]
+        return log_table.take(self.rows, 0) + self.complement.T @ log_table.take(self.implied, 0)
 
 
 def distinct_patterns(examinees: WeightedResponses) -> tuple[WeightedResponses, Ints, Ints]:
@@ -115,7 +115,8 @@ def relative_density(log_density: Floats, dtype: Any = None) -> tuple[Floats, Fl
     peak = log_density.max(axis=0)
     log_density -= peak
     # The floor keeps exp away from subnormal numbers, which are many times slower.
-    return np.exp(np.maximum(log_density, _NEGLIGIBLE_LOG, out=log_density), out=log_density, dtype=dtype), peak
+    # `clip` is three times as fast as `maximum` against a number.
+    return np.exp(log_density.clip(_NEGLIGIBLE_LOG, 0, out=log_density), out=log_density, dtype=dtype), peak
 
 
 def precision_for(blocks: list[FormBlock]) -> Any:
@@ -132,22 +133,24 @@ def expected_counts(blocks: list[FormBlock], log_table: Floats, nodes: Floats, r
     exp_dtype = precision_for(blocks)
     dtype = exp_dtype if rough else np.float64
     counts, log_table = np.zeros_like(log_table), log_table.astype(dtype)
-    log_likelihood = precision = 0.0
+    if not blocks:
+        return {"counts": counts, "log_likelihood": 0.0, "precision": 0.0}
     # Each posterior's moments give its precision, from which the next grid's spacing follows.
     powers = (nodes ** np.arange(3)[:, None]).astype(dtype)
-    # A posterior narrower than the grid shows as a variance near 0; the floor makes the grid refine gradually.
-    variance_floor = (nodes[1] - nodes[0]) ** 2 / 16
+    weight, moments, peaks = np.concatenate([block.weight for block in blocks]), [], []
+    # Weights of any size would take single precision out of its range.
+    heaviest = weight.max()
     for block in blocks:
         indicators = block.indicators.astype(dtype, copy=False)
-        table = block.own_table(log_table)
-        density, peak = relative_density(table.T @ indicators, exp_dtype)
-        mass, first, second = (powers @ density).astype(float, copy=False)
-        # Weights of any size would take single precision out of its range.
-        heaviest = block.weight.max()
-        density *= (block.weight / heaviest / mass).astype(dtype, copy=False)
-        found = (indicators @ density.T).astype(float, copy=False) * heaviest
+        density, peak = relative_density(block.own_table(log_table).T @ indicators, exp_dtype)
+        peaks.append(peak)
+        moments.append(powers @ density)
+        density *= (block.weight / heaviest / moments[-1][0]).astype(dtype, copy=False)
+        found = (indicators @ density.T).astype(float, copy=False)
         counts[block.rows] += found
         counts[block.implied] += np.maximum(block.complement @ found, 0)
-        log_likelihood += block.weight @ (peak + np.log(mass))
-        precision += block.weight @ (1 / (second / mass - (first / mass) ** 2 + variance_floor))
-    return {"counts": counts, "log_likelihood": log_likelihood, "precision": precision}
+    mass, first, second = np.hstack(moments).astype(float, copy=False)
+    # A posterior narrower than the grid shows as a variance near 0; the floor makes the grid refine gradually.
+    variance = second / mass - (first / mass) ** 2 + (nodes[1] - nodes[0]) ** 2 / 16
+    log_likelihood = weight @ (np.concatenate(peaks) + np.log(mass))
+    return {"counts": counts * heaviest, "log_likelihood": log_likelihood, "precision": weight @ (1 / variance)}

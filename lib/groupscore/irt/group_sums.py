@@ -112,7 +112,7 @@ def _counts(places: list[Ints], tables: list[tuple[Floats, Floats, int]], catego
     for group, by_scale in batch.items():
         for scale, (log_table, nodes, versions) in enumerate(tables):
             rows = _rows(places[scale], group, versions, categories)
-            counts = expected_counts(by_scale[scale].blocks, log_table[rows], nodes)["counts"]
+            counts = expected_counts(by_scale[scale].blocks, log_table[rows], nodes, rough=True)["counts"]
             sums[scale][group] = counts[: -len(places[scale])].reshape(-1, categories, len(nodes))
     return sums
 

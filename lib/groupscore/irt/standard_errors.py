@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -147,11 +147,11 @@ class OuterProducts:
     @classmethod
     def of(cls, rows: Any, total: Floats | None = None) -> OuterProducts:
         whole = cls(rows, total)
-        return whole if total is None and rows.shape[0] < rows.shape[1] else cls(rows[:0], whole.matrix())
+        return whole if rows.shape[0] < rows.shape[1] else cls(rows[:0], whole.matrix())
 
     def __add__(self, other: OuterProducts) -> OuterProducts:
         totals = [each.total for each in (self, other) if each.total is not None]
-        return self.of(vstack([self.rows, other.rows], format="csr"), np.sum(totals, axis=0) if totals else None)
+        return self.of(vstack([self.rows, other.rows], format="csr"), reduce(np.add, totals) if totals else None)
 
     def matrix(self) -> Floats:
         count, size = self.rows.shape

@@ -106,7 +106,9 @@ def search(
     tolerance = max(stated.setup.tolerance, _ROUGH_TOLERANCE)
     for rounds in range(1, _MOST_ROUNDS + 1):
         started = {
-            index: Iteration(scale.on_metric_of_held_items(), group_names, tolerance, least_students=0)
+            index: Iteration(
+                scale.on_metric_of_held_items(), group_names, tolerance, least_students=0, only_a_start=True
+            )
             for index, scale in enumerate(model.scales(scales))
         }
         by_scale = converged(blocks.by_version(model.versions), started, model.setup.max_passes)
