@@ -4,6 +4,7 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -11,7 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from groupscore.api.commands import COMMANDS, HEADINGS
 from groupscore.cli.logs import log, logging_to_standard_error
-from groupscore.cli.without_pandas import put_off_pandas
+from groupscore.cli.start_up import lasting_objects, put_off_numpy_tools, put_off_pandas
 from groupscore.common.errors import GroupscoreError, InputError
 from groupscore.common.version import VERSION
 
@@ -44,6 +45,7 @@ def _application(wanted: Collection[str]) -> typer.Typer:
     chosen = [command for command in typed if command.word in wanted]
     for command in chosen:
         put_off_pandas()
+        put_off_numpy_tools()
         from groupscore.cli.commands import typer_function
 
         app.command(command.word, cls=_EachOptionOnce)(typer_function(command))
@@ -69,7 +71,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
     with logging_to_standard_error():
         try:
-            _application([word for word in words if word != "--"][:1])(args=words, prog_name="groupscore")
+            # A program that passes its own arguments goes on afterwards, and keeps its own garbage collection.
+            with lasting_objects() if arguments is None else nullcontext():
+                application = _application([word for word in words if word != "--"][:1])
+            application(args=words, prog_name="groupscore")
         except SystemExit as stop:
             # Databricks and notebooks take any SystemExit for a failure.
             if stop.code:

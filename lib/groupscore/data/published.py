@@ -66,7 +66,8 @@ class Published(Source):
     @classmethod
     def of(cls, study: OpenedStudy, stage: str = "ingest", scores: Collection[str] = ()) -> Published:
         """The run that a study's commands read. See `latest`."""
-        study.last_read = published = cls.latest(study.lake, study.settings, stage, scores)
+        with study.whole_lake.one_look():
+            study.last_read = published = cls.latest(study.lake, study.settings, stage, scores)
         return published
 
     @classmethod

@@ -54,6 +54,7 @@ class Lake:
         self.study = study
         self.address = unquote(urlsplit(address).path) if address.startswith("file:") else address.rstrip("/")
         self.engine, self._chosen, self._lease_seconds = engine, run, lease_seconds
+        self._runs_at_a_look: list[Run] | None = None
         self._small_tables: dict[tuple[str, ...], pa.Table] = {}
         self._lease: FolderLease | TableLease | None = None
         self._runs_while_writing: list[Run] | None = None
@@ -70,7 +71,17 @@ class Lake:
 
     def runs(self) -> list[Run]:
         """Every row of `runs`, oldest first."""
-        return self._stored_runs() if self._runs_while_writing is None else list(self._runs_while_writing)
+        known = self._runs_at_a_look if self._runs_while_writing is None else self._runs_while_writing
+        return self._stored_runs() if known is None else list(known)
+
+    @contextlib.contextmanager
+    def one_look(self) -> Iterator[None]:
+        """Within it, `runs` is read once."""
+        self._runs_at_a_look = self.runs()
+        try:
+            yield
+        finally:
+            self._runs_at_a_look = None
 
     def own_runs(self) -> list[Run]:
         """This study's rows of `runs`. Two study files in one folder share a lake unless told otherwise."""

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from groupscore.common import limits
 from groupscore.common.arrays import Floats, Ints, ragged_positions, run_starts
@@ -110,6 +109,8 @@ def _first_slots(units: Units, slots_in_stratum: Ints) -> Ints:
 
 
 def _sparse(values: Floats, unit: Ints, slot: Ints, count: int | None) -> Any:
+    from scipy.sparse import csr_array
+
     needed = int(slot.max()) + 1
     slots = min(needed, count or needed)
     limits.require_within(slots, limits.REPLICATES, "replicates in the design", _REMEDY)

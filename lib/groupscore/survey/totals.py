@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from groupscore.common.arrays import Floats, Ints, run_starts, slices, symmetric_root, stable_order
+from groupscore.common.arrays import Floats, Ints, run_starts, slices, stable_order, symmetric_root
 from groupscore.common.batches import Keyed
 from groupscore.survey.statistics import Statistic
 from groupscore.survey.variance import NUDGE, SELF_WEIGHTING, Replicated, Replication, sum_pairs
