@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from groupscore.lake.names import OF_STUDENTS
 from groupscore.simulation.assessment import simulate_items
 
 from benchmarks.process import call, command
@@ -49,7 +50,7 @@ def _bytes_without_variables(lake):
     size = sum(file.stat().st_size for file in lake.rglob("*") if file.is_file())
     for file in lake.glob("students/fingerprint=*/**/*.parquet"):
         columns = [column for group in pq.read_metadata(file).to_dict()["row_groups"] for column in group["columns"]]
-        size -= sum(c["total_compressed_size"] for c in columns if c["path_in_schema"].startswith(("number_", "text_")))
+        size -= sum(c["total_compressed_size"] for c in columns if c["path_in_schema"] not in OF_STUDENTS)
     return size
 
 

@@ -12,6 +12,7 @@ from groupscore.simulation.cycles import CyclePlan
 from support.connect import as_client
 from support.cycles import SimulatedTrend
 from support.shared import ROOT
+from support.sql import WORKED_OUT, in_duckdb
 from support.studies import Simulated
 
 HELD = {"parameters": "given"}
@@ -120,3 +121,19 @@ def test_late_deliveries(notebook, states, spark, tmp_path):
     stored = states.study().export("posteriors").query("id % 60 == 0")[["composite_mean", "composite_sd"]]
     for shown in (in_frame, streamed):
         np.testing.assert_allclose(shown.sort_values("student")[stored.columns], stored, atol=2e-3)
+
+
+def test_from_a_catalogs_table_to_sql(notebook, spark, tmp_path):
+    simulated = Simulated(tmp_path / "study", students=400, strata=12, subscales=1)
+    rewrite(
+        simulated.file, calibration=HELD, quality={"enabled": False}, tables=[{"score": "composite", "by": ["sex"]}]
+    )
+    spark.sql(f"CREATE SCHEMA spark_catalog.intake LOCATION '{tmp_path / 'intake'}'")
+    spark.read.parquet(str(simulated.folder / "students.parquet")).write.format("delta").saveAsTable("intake.students")
+    spark.sql(f"CREATE SCHEMA spark_catalog.shown LOCATION '{tmp_path / 'lake'}'")
+    widgets = {"students": "spark_catalog.intake.students", "lake": "spark_catalog.shown"}
+    (_, means, counts), _ = notebook("catalog_to_sql", study=simulated.file, **widgets)
+    simulated.study().run()
+    assert_same(means, simulated.study().estimate("composite", by="sex")[["sex_label", "estimate", "se"]])
+    assert counts.iloc[0][["students", "weighted"]].tolist() == pytest.approx([400, simulated.students["weight"].sum()])
+    assert in_duckdb(tmp_path / "lake")(WORKED_OUT)["se"].tolist() == pytest.approx(means["se"].tolist(), rel=1e-6)

@@ -35,8 +35,10 @@ def run(notebook, given, folder):
     assert type(spark).__module__ == "pyspark.sql.connect.session"
 
     def display(shown):
-        if hasattr(shown, "savefig"):
+        if hasattr(type(shown), "savefig"):
             shown.savefig(folder / f"{next(numbers):02}.png")
+        elif hasattr(type(shown), "toPandas"):
+            shown.toPandas().to_pickle(folder / f"{next(numbers):02}.pickle")
         else:
             # Databricks shows a pandas frame by way of Spark, so it must be one that Spark can take.
             assert spark.createDataFrame(shown).columns == list(shown.columns)

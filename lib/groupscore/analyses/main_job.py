@@ -17,6 +17,10 @@ from groupscore.study.settings import Settings
 
 def run_stages(lake: StudyLake, study: Settings | Cycles, until: str | None = None, force: bool = False) -> Result:
     """Run up to a stage, or all of them, and publish. `force` repeats that stage, or for a whole run every stage."""
+    return pipeline_of(lake, study, until, force).run()
+
+
+def pipeline_of(lake: StudyLake, study: Settings | Cycles, until: str | None = None, force: bool = False) -> Pipeline:
     each_cycle = study.settings.values() if isinstance(study, Cycles) else [study]
     has_items = any(settings.items is not None for settings in each_cycle)
     if not has_items and until in ("calibrate", "condition"):
@@ -34,13 +38,13 @@ def run_stages(lake: StudyLake, study: Settings | Cycles, until: str | None = No
     if isinstance(study, Cycles):
         from groupscore.pipeline.cycles.pipeline import CyclePipeline
 
-        return CyclePipeline(lake, study, stages, is_forced).run()
+        return CyclePipeline(lake, study, stages, is_forced)
     items = {"": ItemTable.read(study)} if has_items else {}
     if study.waves:
         from groupscore.pipeline.waves.pipeline import WavePipeline
 
-        return WavePipeline(lake, {"": study}, items, stages, is_forced).run()
-    return Pipeline(lake, {"": study}, items, stages, is_forced).run()
+        return WavePipeline(lake, {"": study}, items, stages, is_forced)
+    return Pipeline(lake, {"": study}, items, stages, is_forced)
 
 
 def _after_ingest(has_items: bool) -> Iterator[type[Stage]]:

@@ -29,7 +29,7 @@ STUDY_FILE_OR_NONE = Subject("STUDY|FILE", "A study, or a plain file.", "data", 
 STUDY_OR_ITEMS = Subject("STUDY|ITEMS", "A study, or a table of item parameters.", "items")
 NEED_A_STUDY_FILE = (
     *("run", "ingest", "calibrate", "condition", "drift"),
-    *("runs", "diff", "rollback", "prune", "erase"),
+    *("runs", "verify", "diff", "rollback", "prune", "erase"),
 )
 """They write to a lake, or read its history or its cycles."""
 
@@ -42,7 +42,7 @@ class Command:
     module: str
     subject: Subject | None = None
     is_typed: bool = True
-    """Whether the command line has it. One that takes a function is only a call."""
+    """Whether the command line has it. One that takes a function, or gives lists, is only a call."""
 
     @property
     def word(self) -> str:
@@ -88,6 +88,7 @@ HEADINGS = {
         Command("init", "api.init"),
         Command("variables", "analyses.export.codebook", STUDY),
         Command("export", "analyses.export.export", STUDY),
+        Command("table", "analyses.export.table", STUDY, is_typed=False),
         Command("cache", "api.cache"),
     ],
     "Results": [
@@ -158,6 +159,7 @@ HEADINGS = {
     ],
     "Published runs": [
         Command("runs", "api.runs", STUDY),
+        Command("verify", "api.runs", STUDY),
         Command("diff", "api.runs", STUDY),
         Command("rollback", "api.runs", STUDY),
         Command("prune", "api.runs", STUDY),

@@ -35,7 +35,7 @@ from groupscore.study.loading import validated, with_overrides
 from groupscore.study.recognition import recognised
 from groupscore.study.sections.data import DataFile
 
-_READ_EVERY_COLUMN = ("export", "report", "explore")
+_READ_EVERY_COLUMN = ("export", "table", "report", "explore")
 
 
 def open(

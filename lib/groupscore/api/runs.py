@@ -11,6 +11,7 @@ from groupscore.files.values import plain_number
 from groupscore.pipeline.operations.erasure import erase
 from groupscore.pipeline.operations.history import diff, list_runs, rollback
 from groupscore.pipeline.operations.pruning import prune
+from groupscore.pipeline.operations.verification import verify
 from groupscore.results.result import Result
 from groupscore.study.options import Conditions, Names, Option, Request, repeated
 from groupscore.study.section import OneOrMore
@@ -45,6 +46,32 @@ class RunsRequest(Request):
 
     def run(self, study: OpenedStudy) -> Result:
         return list_runs(study.whole_lake)
+
+
+class VerifyRequest(Request):
+    """Check that the lake is whole, and that the published run is up to date.
+
+    It reads every file of the study's runs, and writes nothing. Any finding is a `GateError`, which lists them all.
+
+    Returns
+    -------
+    run, stage, table, rows
+        The tables of the published run, if all is well.
+
+    Examples
+    --------
+    >>> study.verify()
+    """
+
+    manual = "operations.md#recovery"
+
+    def run(self, study: OpenedStudy) -> Result:
+        from groupscore.analyses.main_job import pipeline_of
+
+        lake = study.whole_lake
+        for settings in study.each_cycle.values():
+            settings.origin.frame_digests.clear()  # a DataFrame may have been changed in place
+        return verify(lake, lambda: pipeline_of(lake, study.cycles or study.settings).outdated())
 
 
 class DiffRequest(Request):

@@ -176,7 +176,7 @@ class Study(OpenedStudy):
 
     def export(self, table: str, columns: str | Iterable[str] | None = None,
         where: Mapping[str, Any] | str | Iterable[str] | None = None, labels: bool = False,
-        out: str | PathLike[str] | None = None, *, risk: float | None = None,
+        out: str | PathLike[str] | None = None, *, lazy: bool = False, risk: float | None = None,
         school_risk: float | None = None) -> ResultFrame:
         """Print a published table, or save it as .csv, .parquet, .xlsx, .sav, .dta or .xpt.
 
@@ -199,6 +199,8 @@ class Study(OpenedStudy):
             Add <COL>_label beside each column of students' codes.
         out : str | PathLike[str] | None
             Write the table to this file, with its labels.
+        lazy : bool
+            On Spark, give students' rows as a lazy Spark DataFrame, in no set order.
         risk : float | None
             Public: the highest chance of picking a student's row. Default: 0.1.
         school_risk : float | None
@@ -224,6 +226,31 @@ class Study(OpenedStudy):
         See Also
         --------
         docs/files.md
+        """
+
+    def table(self, name: str) -> Any:
+        """A table of the published run, as the lake has it: a lazy Spark DataFrame on Spark, and else a pandas one.
+
+        The tables of students have a row for each student, in no set order, and join on `key`.
+
+        Parameters
+        ----------
+        name : str
+            One of students, responses, weights, plausible_values, posteriors, items, estimates.
+
+        Returns
+        -------
+        <column>
+            The table's own columns. `responses`, `weights` and `plausible_values` hold lists.
+
+        Examples
+        --------
+        >>> study.table("students").merge(study.table("plausible_values"), on="key")
+        >>> study.table("estimates")
+
+        See Also
+        --------
+        docs/sql.md
         """
 
     def estimate(self, score: str | Iterable[str] | None = None, statistic: str | Iterable[str] = ['mean'], *,
@@ -2833,6 +2860,25 @@ class Study(OpenedStudy):
         See Also
         --------
         docs/operations.md
+        """
+
+    def verify(self) -> ResultFrame:
+        """Check that the lake is whole, and that the published run is up to date.
+
+        It reads every file of the study's runs, and writes nothing. Any finding is a `GateError`, which lists them all.
+
+        Returns
+        -------
+        run, stage, table, rows
+            The tables of the published run, if all is well.
+
+        Examples
+        --------
+        >>> study.verify()
+
+        See Also
+        --------
+        docs/operations.md#recovery
         """
 
     def diff(self, before: str | int | None = None, after: str | int | None = None, *,

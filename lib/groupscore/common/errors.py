@@ -39,7 +39,7 @@ class LakeBusyError(GroupscoreError):
 
 
 class GateError(GroupscoreError):
-    """A run failed a gate, so the run before it stays published."""
+    """A run failed a gate, so the run before it stays published; or the lake failed `verify`."""
 
     exit_code = 5
 

@@ -79,6 +79,21 @@ def in_file_order(rows: Dataset[pa.Table], columns: Columns, selected: Filter | 
     return Labelled(batches, {name: column.declared for name, column in columns.items()})
 
 
+def in_any_order(
+    rows: Dataset[pa.Table], columns: Columns, selected: Filter, labels: bool
+) -> tuple[Dataset[pa.Table], pa.Schema]:
+    """As `in_file_order`, but left with the workers, and with its schema. `labels` adds a column to each of codes."""
+    schema = pa.schema([(name, column.kind) for name, column in columns.items()])
+    declared = {name: column.declared for name, column in columns.items()}
+
+    def finished(table: pa.Table) -> pa.Table:
+        own = Labelled([table.select(schema.names)], declared)
+        return (own.with_label_columns() if labels else own).whole()
+
+    pieces = rows.expand(partial(_runs, columns, selected))
+    return pieces.map(lambda piece: finished(piece[1])), finished(schema.empty_table()).schema
+
+
 def _runs(columns: Columns, selected: Filter, table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     """The exported rows, cut into numbered runs of neighbours in the student files."""
     kept = selected(table)

@@ -24,13 +24,14 @@ def taken_over(address: str) -> LakeBusyError:
     )
 
 
-def retried(commit: Callable[[], None], is_conflict: Callable[[Exception], bool]) -> None:
+def retried(commit: Callable[[], object], is_conflict: Callable[[Exception], bool]) -> None:
     """A commit that conflicts has changed nothing, so it is safe to make it again."""
     for _ in range(_ATTEMPTS - 1):
         try:
-            return commit()
+            commit()
+            return
         except Exception as error:
             if not is_conflict(error):
                 raise
         time.sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))
-    return commit()
+    commit()

@@ -5,20 +5,20 @@ At reader protocol 1 a table is just its Parquet files, so workers can read and 
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable, Schema, Transaction
 from deltalake.exceptions import DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
@@ -27,16 +27,20 @@ from pyarrow import fs
 from groupscore.common.errors import InputError
 from groupscore.engine.conflicts import SHUT_OUT, commit_numbers, retried, taken_over
 from groupscore.engine.filesystems import delta_address, flush, locate
+from groupscore.engine.parquet_files import as_coded, is_damage, read_parquet, write_parquet
 from groupscore.engine.protocol import (
     FINGERPRINT,
     PART,
     TABLE_PROPERTIES,
     Location,
+    LostFileError,
     Selection,
+    Survey,
     Upkeep,
+    comment_of,
     partition_columns,
 )
-from groupscore.engine.tables import conform, joined, split_by, values_of
+from groupscore.engine.tables import conform, joined, split_by, values_of, whole
 
 _CONFLICT = re.compile("concurrent|already exists|Metadata changed|Protocol changed", re.IGNORECASE)
 
@@ -60,15 +64,30 @@ class DeltaFiles(Upkeep):
 
     def reader(self, selection: Selection) -> Callable[[Sequence[int]], pa.Table | None]:
         """A function that reads the selection's rows in some parts, as the table stands now."""
-        by_part = defaultdict(list)
-        for file in self._files(self._open(), selection.fingerprints):
-            by_part[file[f"partition.{PART}"]].append(file)
-        if not by_part:
-            raise InputError(f"{self._address} has lost the rows of the published run. Repeat it with `run --force`.")
 
-        def read(parts: Sequence[int]) -> pa.Table | None:
-            found = [(part, self._read(file, selection.columns)) for part in parts for file in by_part.get(part, [])]
-            tables = [table.append_column(PART, pa.repeat(part, len(table))) for part, table in found]
+        def listed() -> dict[int, list[dict[str, Any]]]:
+            by_part = defaultdict(list)
+            for file in self._files(self._open(), selection.fingerprints):
+                by_part[file[f"partition.{PART}"]].append(file)
+            return by_part
+
+        if not (at_first := listed()):
+            raise InputError(f"{self._address} has lost the rows of the published run. `groupscore run` mends it.")
+
+        def rows_of(part: int, file: dict[str, Any]) -> pa.Table:
+            table = self._read(file, selection.columns, coded=True)
+            if FINGERPRINT in selection.columns:
+                table = table.append_column(FINGERPRINT, pa.repeat(file[f"partition.{FINGERPRINT}"], len(table)))
+            return table.append_column(PART, pa.repeat(part, len(table)))
+
+        def read(parts: Sequence[int], by_part: dict[int, list[dict[str, Any]]] = at_first) -> pa.Table | None:
+            try:
+                tables = [rows_of(part, file) for part in parts for file in by_part.get(part, [])]
+            except LostFileError:
+                # An erasure deletes the files that it replaces at once. If none are left, the run was pruned.
+                if not (now := listed()) or now == by_part:
+                    raise
+                return read(parts, now)
             return joined(tables) if tables else None
 
         return read
@@ -78,27 +97,62 @@ class DeltaFiles(Upkeep):
         if table is None:
             return None
         schema = pa.schema(table.schema().to_arrow())
-        schema = pa.schema([field for field in schema if field.name != FINGERPRINT])
-        return joined(
-            [conform(self._read(file, None), schema) for file in self._files(table, fingerprints)]
-            or [schema.empty_table()]
-        )
+        schema = pa.schema([field.remove_metadata() for field in schema if field.name != FINGERPRINT])
+        try:
+            found = [conform(self._read(file, None), schema) for file in self._files(table, fingerprints)]
+        except LostFileError:
+            if (now := self._open()) and now.version() != table.version():
+                return self.fetch(fingerprints)
+            raise
+        return joined(found or [schema.empty_table()])
 
     def stage(self, batches: Iterable[pa.Table], schema: pa.Schema) -> list[AddAction]:
         """Write data files, which are no part of the table until `commit` names them."""
         keys = partition_columns(schema)
-        file_schema = pa.schema([field for field in schema if field.name not in keys])
+        file_schema = pa.schema([field.remove_metadata() for field in schema if field.name not in keys])
         pieces = defaultdict(list)
         for batch in batches:
-            for _, piece in split_by(batch, values_of(batch[PART])) if PART in keys else [(0, batch)]:
+            for piece in _by_partition(batch, keys):
                 if len(piece):
-                    pieces[tuple(str(piece[key][0]) for key in keys)].append(conform(piece, file_schema))
+                    pieces[tuple(str(piece[key][0]) for key in keys)].append(
+                        conform(piece, as_coded(file_schema, piece))
+                    )
         return [self._write(dict(zip(keys, values, strict=True)), joined(tables)) for values, tables in pieces.items()]
 
     def commit(self, actions: list[AddAction], schema: pa.Schema, replace: Sequence[str] | None) -> None:
         replaced = None if replace is None else [(FINGERPRINT, "in", list(replace))]
         mode = "overwrite" if replaced else "append"
         retried(lambda: self._commit(self._ready_for(schema), actions, mode, replaced), _is_conflict)
+
+    def commit_anew(self, actions: list[AddAction], schema: pa.Schema) -> None:
+        """In place of all the table's files and columns."""
+        table = self._open() or self._ready_for(schema)
+        if (comment := comment_of(schema)) != table.metadata().description and comment:
+            table.alter.set_table_description(comment)
+        self._commit(table, actions, "overwrite", schema=Schema.from_arrow(schema))
+
+    def schema(self) -> pa.Schema | None:
+        table = self._open()
+        return pa.schema(table.schema().to_arrow()) if table else None
+
+    def survey(self, fingerprints: Sequence[str], thorough: bool) -> Survey:
+        files, found = self._files(self._open(), fingerprints), Survey()
+        for file in files:
+            fingerprint = file[f"partition.{FINGERPRINT}"]
+            found.rows[fingerprint] = found.rows.get(fingerprint, 0) + self._count(file)
+        found.faults.update((file[f"partition.{FINGERPRINT}"], fault) for file, fault in self._faults(files, thorough))
+        return found
+
+    def _count(self, file: dict[str, Any]) -> int:
+        """Another writer may have left the count out of the log."""
+        with contextlib.suppress(LostFileError):
+            return len(self._read(file, [])) if file.get("num_records") is None else int(file["num_records"])
+        return 0
+
+    def drop_damaged(self) -> None:
+        table = self._open()
+        if table and (damaged := [file for file, _ in self._faults(self._files(table, None), True)]):
+            self._commit(table, list(map(_removal, damaged)), "append")
 
     def columns(self) -> list[str]:
         table = self._open()
@@ -148,6 +202,7 @@ class DeltaFiles(Upkeep):
             self._url,
             schema,
             partition_by=partition_columns(schema),
+            description=comment_of(schema) or None,
             configuration=properties,
             storage_options=self._options,
         )
@@ -156,7 +211,9 @@ class DeltaFiles(Upkeep):
             table.alter.add_columns(added)
         return table
 
-    def _commit(self, table: DeltaTable, actions: Sequence[Any], mode: str, replaced: Any = None) -> None:
+    def _commit(
+        self, table: DeltaTable, actions: Sequence[Any], mode: str, replaced: Any = None, schema: Schema | None = None
+    ) -> None:
         """On a disk, the files are durable before the log names them, and the log before anything builds on it."""
         root, log = Path(self._root), Path(self._root, "_delta_log")
         if self._on_disk:
@@ -169,7 +226,7 @@ class DeltaFiles(Upkeep):
         table.create_write_transaction(
             list(actions),
             mode,
-            table.schema(),
+            schema or table.schema(),
             table.metadata().partition_columns,
             replaced,
             commit_properties=CommitProperties(app_transactions=numbered),
@@ -198,34 +255,54 @@ class DeltaFiles(Upkeep):
         wanted = None if fingerprints is None else set(fingerprints)
         return [file for file in files if wanted is None or file[f"partition.{FINGERPRINT}"] in wanted]
 
-    def _read(self, file: dict[str, Any], columns: Sequence[str] | None) -> pa.Table:
-        with self._filesystem.open_input_file(f"{self._root}/{unquote(file['path'])}") as source:
-            return pq.ParquetFile(source, pre_buffer=False).read(columns, use_threads=False)
+    def _read(self, file: dict[str, Any], columns: Sequence[str] | None, coded: bool = False) -> pa.Table:
+        try:
+            with self._filesystem.open_input_file(self._path_of(file)) as source:
+                return read_parquet(source, columns, coded)
+        except (OSError, pa.ArrowInvalid) as error:
+            if is_damage(error):
+                raise LostFileError(self._address) from error
+            raise
+
+    def _path_of(self, file: dict[str, Any]) -> str:
+        return f"{self._root}/{unquote(file['path'])}"
+
+    def _faults(self, files: list[dict[str, Any]], thorough: bool) -> Iterator[tuple[dict[str, Any], str]]:
+        """A file of the right size is read only if `thorough`, or if it was touched after its commit."""
+        listed = list(map(self._path_of, files)) if self._on_disk else fs.FileSelector(self._root, recursive=True)
+        found = self._filesystem.get_file_info(listed)
+        by_path = dict(zip(listed if self._on_disk else (each.path for each in found), found, strict=True))
+        for file in files:
+            info = by_path.get(self._path_of(file))
+            if info is None or info.type != fs.FileType.File:
+                yield file, f"{file['path']} is lost"
+            elif info.size != file["size_bytes"]:
+                yield file, f"{file['path']} has {info.size:,} bytes, and had {file['size_bytes']:,}"
+            elif thorough or (self._on_disk and info.mtime_ns // 10**6 != file["modification_time"]):
+                try:
+                    self._read(file, None)
+                except LostFileError:
+                    yield file, f"{file['path']} is damaged"
 
     def _write(self, partition: dict[str, str], table: pa.Table) -> AddAction:
         folder = "".join(f"{key}={value}/" for key, value in partition.items())
         path = f"{folder}part-{uuid.uuid4()}.parquet"
         if self._on_disk:
             self._filesystem.create_dir(f"{self._root}/{folder}")
-        # Lists hold weights and plausible values, which rarely repeat.
-        repetitive = [
-            field.name for field in table.schema if not pa.types.is_list(field.type) and field.name not in ("key", "id")
-        ]
-        # Snappy unpacks the short runs in packed responses at half the speed.
-        codecs = {name: "zstd" if table[name].type == pa.binary() else "snappy" for name in repetitive}
         with self._filesystem.open_output_stream(f"{self._root}/{path}") as sink:
-            pq.write_table(
-                table,
-                sink,
-                use_dictionary=repetitive,
-                compression=codecs or "none",
-                write_statistics=False,
-                store_schema=False,
-            )
+            write_parquet(table, sink)
             size = sink.tell()
         if self._on_disk:
             flush([Path(self._root, path)])
-        return AddAction(path, size, partition, int(time.time() * 1000), True, json.dumps({"numRecords": len(table)}))
+        written = Path(self._root, path).stat().st_mtime_ns if self._on_disk else time.time_ns()
+        return AddAction(path, size, partition, written // 10**6, True, json.dumps({"numRecords": len(table)}))
+
+
+def _by_partition(rows: pa.Table, keys: Sequence[str]) -> list[pa.Table]:
+    if not keys:
+        return [rows]
+    labels = values_of(whole(rows[keys[0]]).dictionary_encode().indices)
+    return [each for _, piece in split_by(rows, labels) for each in _by_partition(piece, keys[1:])]
 
 
 def _is_conflict(error: Exception) -> bool:

@@ -83,9 +83,19 @@ class LocalEngine(Engine):
         self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema, replace: Sequence[str] | None
     ) -> None:
         table = DeltaFiles(location)
+        table.commit(self._staged(table, rows, schema), schema, replace)
+
+    def schema(self, location: Location) -> pa.Schema | None:
+        return DeltaFiles(location).schema()
+
+    def rewrite(self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> None:
+        table = DeltaFiles(location)
+        table.commit_anew(self._staged(table, rows, schema), schema)
+
+    def _staged(self, table: DeltaFiles, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> list[Any]:
         partitions = rows.partitions() if isinstance(rows, LocalDataset) else [lambda: [rows]]
         added = self.run(lambda partition: table.stage(partition(), schema), partitions)
-        table.commit([action for actions in added for action in actions], schema, replace)
+        return [action for actions in added for action in actions]
 
     def upkeep(self, location: Location) -> Upkeep | None:
         table = DeltaFiles(location)

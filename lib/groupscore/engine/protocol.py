@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from groupscore.common.batches import Batches
+from groupscore.common.errors import InputError
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -17,6 +18,9 @@ U = TypeVar("U")
 FINGERPRINT, PART = "fingerprint", "part"
 ROW = "__row__"
 """The column of a source's batches that holds each record's number, from 1."""
+
+COMMENT = b"comment"
+"""In the metadata of a schema or of a field, the comment that its table or column gets when it is created."""
 
 TABLE_PROPERTIES = {
     # Delta would copy each column's minimum and maximum, which are students' values, into its log.
@@ -37,11 +41,33 @@ class Location:
 
 @dataclass(frozen=True)
 class Selection:
-    """Some columns of the rows that some fingerprints made."""
+    """Some columns of the rows that some fingerprints made. Columns that the table lacks are passed over."""
 
     location: Location
     fingerprints: Sequence[str]
     columns: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """By fingerprint: how many rows a table has, and what is wrong with any of their files."""
+
+    rows: dict[str, int] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+
+
+class LostFileError(InputError):
+    """A file that a table's log names is missing, or cannot be read."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            f"{address} has a lost or damaged file. `groupscore verify` lists all such, and `groupscore run` makes "
+            "again what it can."
+        )
+
+
+def comment_of(described: pa.Schema | pa.Field) -> str:
+    return str((described.metadata or {}).get(COMMENT, b"").decode())
 
 
 def partition_columns(schema: pa.Schema) -> list[str]:
@@ -83,6 +109,14 @@ class Upkeep(ABC):
     @abstractmethod
     def overwrite(self, rows: pa.Table) -> None:
         """Put these rows in place of all rows."""
+
+    @abstractmethod
+    def survey(self, fingerprints: Sequence[str], thorough: bool) -> Survey:
+        """Look for those fingerprints' files, and if `thorough` read every value. It changes nothing."""
+
+    @abstractmethod
+    def drop_damaged(self) -> None:
+        """Give up the rows of a small table's lost and damaged files."""
 
     @abstractmethod
     def retain(self, fingerprints: Sequence[str]) -> None:
@@ -131,6 +165,22 @@ class Engine(ABC):
         self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema, replace: Sequence[str] | None
     ) -> None:
         """Commit rows in place of those with the fingerprints in `replace`, or append them if it is None."""
+
+    @abstractmethod
+    def schema(self, location: Location) -> pa.Schema | None:
+        """A table's columns, with their comments, or None if it does not exist."""
+
+    @abstractmethod
+    def rewrite(self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> None:
+        """In one commit, put these rows and columns in place of all that a table has. They may be read from it."""
+
+    def define_view(self, location: Location, query: str, comment: str) -> None:
+        """Create or change a view. Only an engine with a catalog has any."""
+        raise NotImplementedError
+
+    def lazy_frame(self, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> Any:
+        """The rows as a DataFrame of the engine's own that has not yet been computed, or None if it has none."""
+        return None
 
     @abstractmethod
     def upkeep(self, location: Location) -> Upkeep | None:

@@ -13,7 +13,7 @@ import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -34,10 +34,11 @@ from groupscore.engine.protocol import (
     Dataset,
     Engine,
     Location,
+    LostFileError,
     Selection,
     Upkeep,
 )
-from groupscore.engine.spark_calls import from_arrow, named_jobs, to_arrow
+from groupscore.engine.spark_calls import from_arrow, is_lost_file, named_jobs, to_arrow
 from groupscore.engine.spark_tables import SparkTable
 from groupscore.engine.spark_versions import require_pandas_for, require_supported
 from groupscore.engine.tables import conform, joined, split_by, values_of
@@ -52,6 +53,7 @@ _SMALL_ROW_BYTES, _CONTINUED = 2**18, -1
 _SUMS_ON_DRIVER = 8
 _GROUPS_PER_TASK = 16
 _DEFAULT_WIDTH = 200
+_READS = 4
 _MARKER = "groupscore-error:"
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded|File too large")
 
@@ -125,25 +127,44 @@ class SparkEngine(Engine):
                 rows = table.load()
             rows = rows.where(sql.col(FINGERPRINT).isin(list(selection.fingerprints)))
             rows = rows.where(sql.expr(f"{PART} IN ({', '.join(map(str, group_of_part))})"))
-            pickled = _pickled_tables(rows.select(PART, *selection.columns), partial(pieces, index))
+            present = set(rows.columns)
+            rows = rows.select(PART, *(name for name in selection.columns if name in present))
+            pickled = _pickled_tables(rows, partial(pieces, index))
             frame = pickled if frame is None else frame.union(pickled)
         return self.grouped(frame, len(groups)).map(tables)
 
     def fetch(self, location: Location, fingerprints: Sequence[str] | None = None) -> pa.Table | None:
         table = SparkTable(self.session, location)
-        if (rows := table.load_if_present()) is None:
-            return None
-        rows = rows if fingerprints is None else rows.where(sql.col(FINGERPRINT).isin(list(fingerprints)))
-        with table.named_jobs("read"):
-            return to_arrow(rows.drop(FINGERPRINT))
+
+        def read() -> pa.Table | None:
+            if (rows := table.load_if_present()) is None:
+                return None
+            rows = rows if fingerprints is None else rows.where(sql.col(FINGERPRINT).isin(list(fingerprints)))
+            with table.named_jobs("read"):
+                return to_arrow(rows.drop(FINGERPRINT))
+
+        return _outliving_erasure(read, location.address)
 
     def write(
         self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema, replace: Sequence[str] | None
     ) -> None:
-        table = SparkTable(self.session, location)
-        frame = rows.as_rows(schema) if isinstance(rows, SparkDataset) else table.frame_of(conform(rows, schema))
         with _worker_errors():
-            table.write(frame, schema, replace)
+            SparkTable(self.session, location).write(self.lazy_frame(rows, schema), schema, replace)
+
+    def rewrite(self, location: Location, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> None:
+        with _worker_errors():
+            SparkTable(self.session, location).rewrite(self.lazy_frame(rows, schema), schema)
+
+    def schema(self, location: Location) -> pa.Schema | None:
+        return SparkTable(self.session, location).schema()
+
+    def define_view(self, location: Location, query: str, comment: str) -> None:
+        SparkTable(self.session, location).define_view(query, comment)
+
+    def lazy_frame(self, rows: Dataset[pa.Table] | pa.Table, schema: pa.Schema) -> Any:
+        if isinstance(rows, SparkDataset):
+            return rows.as_rows(schema)
+        return from_arrow(self.session, conform(rows, schema)).coalesce(1)
 
     def upkeep(self, location: Location) -> Upkeep | None:
         table = SparkTable(self.session, location)
@@ -198,7 +219,8 @@ class SparkDataset(Dataset[T]):
             tasks = math.isqrt(self._tasks)
             return SparkDataset[Sums](self._engine, frame.repartition(tasks), tasks, _batches).sum(lambda sums: sums)
         with named_jobs(self._engine.session), _worker_errors():
-            return total_of(_batches(_unpickled(_rows(iter(to_arrow(frame).to_batches())))))
+            sums = _outliving_erasure(lambda: to_arrow(frame.select("*")), "The lake")
+            return total_of(_batches(_unpickled(_rows(iter(sums.to_batches())))))
 
     def keep(self) -> SparkDataset[T]:
         return SparkDataset(self._engine, self._engine.persist(self._pickled()), self._tasks, _batches)
@@ -211,8 +233,13 @@ class SparkDataset(Dataset[T]):
         return SparkDataset(self._engine, self._pickled().union(other._pickled()), self._tasks + other._tasks, _batches)
 
     def stream(self) -> Iterator[T]:
+
+        def begun() -> Iterator[Any]:
+            rows = self._pickled().select("*").toLocalIterator()
+            return chain(list(islice(rows, 1)), rows)
+
         with named_jobs(self._engine.session), _worker_errors():
-            yield from _batches(_unpickled(self._pickled().toLocalIterator()))
+            yield from _batches(_unpickled(_outliving_erasure(begun, "The lake")))
 
     def as_rows(self, schema: pa.Schema) -> Any:
         """A dataset of tables as an ordinary DataFrame."""
@@ -223,9 +250,7 @@ class SparkDataset(Dataset[T]):
                 for table in steps(_unpickled(_rows(batches))):
                     yield from conform(table, schema).to_batches()
 
-        # Spark Connect gives text an explicit collation, and `deltalake` cannot open a table that names one.
-        text = {field.name: sql.col(f"`{field.name}`").cast("string") for field in schema if field.type == pa.string()}
-        return self._frame.mapInArrow(rows, from_arrow_schema(schema)).withColumns(text)
+        return self._frame.mapInArrow(rows, from_arrow_schema(schema))
 
     def _pickled(self) -> Any:
         if self._steps is _batches:
@@ -282,6 +307,18 @@ def _pickled_tables(frame: Any, split: Callable[[pa.Table], Iterable[tuple[int, 
                 yield _as_rows(group, piece)
 
     return frame.mapInArrow(task, _PICKLES)
+
+
+def _outliving_erasure(job: Callable[[], T], address: str, attempts: int = _READS) -> T:
+    """An erasure deletes the files that it replaces at once. A job that is planned again reads the new ones."""
+    try:
+        return job()
+    except Exception as error:
+        if not is_lost_file(error):
+            raise
+        if attempts == 1:
+            raise LostFileError(address) from error
+    return _outliving_erasure(job, address, attempts - 1)
 
 
 @contextlib.contextmanager

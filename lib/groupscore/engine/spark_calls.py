@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +14,19 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from groupscore.engine.activity import job_name
 
 _DESCRIPTION = "spark.job.description"
+_LOST_FILE = re.compile(
+    "FILE_NOT_EXIST|FileNotFoundException|DELTA_FILE_NOT_FOUND|CANNOT_READ_FILE_FOOTER|is not a Parquet file"
+    "|ParquetDecodingException|ChecksumException|EOFException.*parquet|can not read class org.apache.parquet"
+)
 
 
 def is_connect(session: Any) -> bool:
     return ".connect." in type(session).__module__
+
+
+def is_lost_file(error: Exception) -> bool:
+    """Whether a job failed on a file that is missing or damaged, and not on a permission or a connection."""
+    return bool(_LOST_FILE.search(f"{error} {error.__cause__ or ''}"))
 
 
 def to_arrow(frame: Any) -> pa.Table:
@@ -32,6 +42,8 @@ def to_arrow(frame: Any) -> pa.Table:
 
 def from_arrow(session: Any, table: pa.Table) -> Any:
     """A small table as a frame."""
+    # Spark would take an empty batch for the end of the table.
+    table = table.combine_chunks()
     takes_arrow = not session.version.startswith("3.")
     rows = table if takes_arrow else list(zip(*(column.to_pylist() for column in table.columns), strict=True))
     return session.createDataFrame(rows, from_arrow_schema(table.schema))

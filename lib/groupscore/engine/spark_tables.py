@@ -11,13 +11,23 @@ from typing import Any
 import pyarrow as pa
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
 from groupscore.common.addresses import without_credentials
 from groupscore.common.errors import InputError
 from groupscore.engine.conflicts import SHUT_OUT, commit_numbers, retried
-from groupscore.engine.protocol import FINGERPRINT, TABLE_PROPERTIES, Location, Upkeep, partition_columns
-from groupscore.engine.spark_calls import from_arrow, named_jobs
+from groupscore.engine.protocol import (
+    COMMENT,
+    FINGERPRINT,
+    TABLE_PROPERTIES,
+    Location,
+    Survey,
+    Upkeep,
+    comment_of,
+    partition_columns,
+)
+from groupscore.engine.spark_calls import from_arrow, is_lost_file, named_jobs, to_arrow
+from groupscore.engine.sql_text import as_literal, table_name
 
 _ABSENT = re.compile(
     "PATH_NOT_FOUND|PATH_DOES_NOT_EXIST|TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND"
@@ -25,6 +35,7 @@ _ABSENT = re.compile(
 )
 _CONFLICT = re.compile("DELTA_(CONCURRENT_|METADATA_CHANGED|PROTOCOL_CHANGED)|TABLE_OR_VIEW_ALREADY_EXISTS")
 _LISTING_TASKS = "spark.sql.sources.parallelPartitionDiscovery.parallelism"
+_VECTORS = re.compile("deletionVectors", re.IGNORECASE)
 _RETENTION = "delta.deletedFileRetentionDuration"
 
 
@@ -39,8 +50,7 @@ class SparkTable(Upkeep):
             )
         self._session, self._address, self._in_catalog = session, location.address, location.in_catalog
         self._writer = location.writer
-        names = self._address.replace("`", "").split(".") if self._in_catalog else ["delta", self._address]
-        self._name = ".".join(f"`{name.replace('`', '``')}`" for name in names)
+        self._name = table_name(location)
 
     def load(self) -> Any:
         reader = self._session.read
@@ -79,8 +89,63 @@ class SparkTable(Upkeep):
     def write(self, frame: Any, schema: pa.Schema, replace: Sequence[str] | None) -> None:
         self._save(frame, schema, None if replace is None else _among(replace))
 
+    def rewrite(self, frame: Any, schema: pa.Schema) -> None:
+        """In place of all the table's rows and columns."""
+        frame, keys = _commented(frame, schema), partition_columns(schema)
+        writer = frame.write.format("delta").mode("overwrite").partitionBy(*keys)
+        with self.named_jobs("write"):
+            # Replacing a table in a catalog drops the properties that are not given again.
+            properties = self._properties() if self._in_catalog and self.load_if_present() is not None else {}
+            properties = {name: each for name, each in properties.items() if name.startswith("delta.")}
+            writer = writer.options(overwriteSchema="true", **(properties | TABLE_PROPERTIES), **self._numbered())
+            writer.saveAsTable(self._name) if self._in_catalog else writer.save(self._address)
+            self._session.sql(f"COMMENT ON TABLE {self._name} IS {as_literal(comment_of(schema))}")
+
+    def define_view(self, query: str, comment: str) -> None:
+        """Unity Catalog drops the grants on a view that is replaced, and keeps those on one that is altered."""
+        with self.named_jobs("define"):
+            if self._session.catalog.tableExists(self._name):
+                self._session.sql(f"ALTER VIEW {self._name} AS {query}")
+            else:
+                self._session.sql(f"CREATE VIEW {self._name} COMMENT {as_literal(comment)} AS {query}")
+
+    def schema(self) -> pa.Schema | None:
+        if (rows := self.load_if_present()) is None:
+            return None
+        return pa.schema(
+            pa.field(each.name, to_arrow_type(each.dataType), metadata={COMMENT: each.metadata.get("comment", "")})
+            for each in rows.schema
+        )
+
     def columns(self) -> list[str]:
         return list(self.load().columns)
+
+    def survey(self, fingerprints: Sequence[str], thorough: bool) -> Survey:
+        """Sparks differ in how they name a file that failed, so the list is halved until its fingerprint is found."""
+        rows = self.load().where(_among(fingerprints))
+        values = [f"`{name}`" for name in rows.columns] if thorough else [FINGERPRINT]
+        try:
+            with self.named_jobs("check"):
+                read = sql.expr(f"max(length(to_json(struct({', '.join(values)}))))")
+                found = rows.groupBy(FINGERPRINT).agg(sql.count("*"), *[read] * thorough).collect()
+            return Survey({row[0]: row[1] for row in found})
+        except Exception as error:
+            if not is_lost_file(error):
+                raise
+        if not (half := len(fingerprints) // 2):
+            return Survey(faults={fingerprints[0]: f"a file of {fingerprints[0]} is lost or damaged"})
+        first, second = (self.survey(each, thorough) for each in (fingerprints[:half], fingerprints[half:]))
+        return Survey(first.rows | second.rows, first.faults | second.faults)
+
+    def drop_damaged(self) -> None:
+        ignoring = {f"spark.sql.files.ignore{kind}Files": "true" for kind in ("Missing", "Corrupt")}
+        with self.named_jobs("mend"):
+            # Only Databricks parses this, and its serverless compute has no other way.
+            with contextlib.suppress(AnalysisException):
+                self._session.sql(f"FSCK REPAIR TABLE {self._name}").collect()
+            with self._with_settings(ignoring):
+                rows = to_arrow(self.load())
+            self.overwrite(rows)
 
     def overwrite(self, rows: pa.Table) -> None:
         self._save(self.frame_of(rows), rows.schema, "true")
@@ -103,32 +168,49 @@ class SparkTable(Upkeep):
         view = f"groupscore_{uuid.uuid4().hex}"
         self.frame_of(pa.table({"unwanted": pa.array(values, pa.int64())})).createOrReplaceTempView(view)
         matches = f"`{column}` = unwanted" + (f" AND NOT {_among(spared)}" if spared else "")
+        merge = f"MERGE INTO {self._name} USING {view} ON {matches} WHEN MATCHED THEN DELETE"
         try:
             with self.named_jobs("erase from"):
-                self._session.sql(f"MERGE INTO {self._name} USING {view} ON {matches} WHEN MATCHED THEN DELETE")
+                self._disable_optimization()
+                retried(lambda: self._session.sql(merge), _is_conflict)
+                # With deletion vectors, which someone may have turned on, a deleted row stays in its file.
+                if any(_VECTORS.search(name) and each != "false" for name, each in self._properties().items()):
+                    self._session.sql(f"REORG TABLE {self._name} APPLY (PURGE)")
         finally:
             self._session.catalog.dropTempView(view)
 
     def vacuum(self, now: bool) -> None:
         retention = self._without_retention() if now else contextlib.nullcontext()
-        with self.named_jobs("vacuum"), self._few_listing_tasks(), retention:
+        # By default VACUUM lists even a small table in 10,000 tasks.
+        few_tasks = {_LISTING_TASKS: self._session.conf.get("spark.sql.shuffle.partitions")}
+        with self.named_jobs("vacuum"), self._with_settings(few_tasks), retention:
             self._session.sql(f"VACUUM {self._name}").collect()
 
+    def _disable_optimization(self) -> None:
+        """A compaction that an erasure overtakes would leave a copy of the student. Only Databricks parses this."""
+        if self._in_catalog:
+            with contextlib.suppress(AnalysisException):
+                self._session.sql(f"ALTER TABLE {self._name} DISABLE PREDICTIVE OPTIMIZATION")
+
+    def _properties(self) -> dict[str, str]:
+        return dict(self._session.sql(f"SHOW TBLPROPERTIES {self._name}").collect())
+
     @contextlib.contextmanager
-    def _few_listing_tasks(self) -> Iterator[None]:
-        """By default VACUUM lists even a small table in 10,000 tasks. Serverless compute refuses the setting."""
+    def _with_settings(self, values: dict[str, str]) -> Iterator[None]:
+        """Serverless compute refuses them."""
         settings = self._session.conf
         with contextlib.ExitStack() as restore:
             with contextlib.suppress(PySparkException):
-                before = settings.get(_LISTING_TASKS)
-                settings.set(_LISTING_TASKS, settings.get("spark.sql.shuffle.partitions"))
-                restore.callback(settings.set, _LISTING_TASKS, before)
+                for name, value in values.items():
+                    before = settings.get(name)
+                    settings.set(name, value)
+                    restore.callback(settings.set, name, before)
             yield
 
     @contextlib.contextmanager
     def _without_retention(self) -> Iterator[None]:
         """RETAIN 0 HOURS needs a session setting that serverless compute refuses; the table's own property does not."""
-        before = dict(self._session.sql(f"SHOW TBLPROPERTIES {self._name}").collect()).get(_RETENTION)
+        before = self._properties().get(_RETENTION)
         none = "interval 0 hours"
         self._session.sql(f"ALTER TABLE {self._name} SET TBLPROPERTIES ('{_RETENTION}' = '{none}')")
         try:
@@ -142,7 +224,7 @@ class SparkTable(Upkeep):
     def _save(self, frame: Any, schema: pa.Schema, replaced: str | None) -> None:
         """Write in place of the rows that meet a condition, or append."""
 
-        options = {"mergeSchema": "true", **self._numbered()}
+        frame, options = _commented(frame, schema), {"mergeSchema": "true", **self._numbered()}
 
         def commit() -> None:
             if self._in_catalog and self.load_if_present() is None:
@@ -180,13 +262,32 @@ class SparkTable(Upkeep):
         namespace = self._name.rpartition(".")[0]
         if not self._session.catalog.databaseExists(namespace):
             self._session.sql(f"CREATE SCHEMA IF NOT EXISTS {namespace}")
-        columns = ", ".join(f"`{each.name}` {each.dataType.simpleString()}" for each in from_arrow_schema(schema))
+        columns = ", ".join(
+            f"`{name}` {kind} COMMENT {as_literal(comment)}" for name, kind, comment in _columns(schema)
+        )
         keys = ", ".join(partition_columns(schema))
         properties = ", ".join(f"'{name}' = '{value}'" for name, value in TABLE_PROPERTIES.items())
         self._session.sql(
-            f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}) USING delta "
+            f"CREATE TABLE IF NOT EXISTS {self._name} ({columns}) USING delta COMMENT {as_literal(comment_of(schema))} "
             f"{f'PARTITIONED BY ({keys})' if keys else ''} TBLPROPERTIES ({properties})"
         )
+        self._disable_optimization()
+
+
+def _columns(schema: pa.Schema) -> Iterator[tuple[str, str, str]]:
+    """Each one's name, type in SQL and comment."""
+    for field, ours in zip(from_arrow_schema(schema), schema, strict=True):
+        yield field.name, field.dataType.simpleString(), comment_of(ours)
+
+
+def _commented(frame: Any, schema: pa.Schema) -> Any:
+    """The cast is for Spark Connect, which gives text a collation. `deltalake` cannot open a table that names one."""
+
+    def column(name: str, kind: str, comment: str) -> Any:
+        values = sql.expr(f"CAST(`{name}` AS {kind})")
+        return values.alias(name, metadata={"comment": comment} if comment else {})
+
+    return frame.select(*(column(*each) for each in _columns(schema)))
 
 
 def _is_conflict(error: Exception) -> bool:

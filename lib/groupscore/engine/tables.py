@@ -45,8 +45,14 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     if table.schema.equals(schema, check_metadata=True):
         return table
     present = set(table.column_names)
-    columns = [table[f.name].cast(f.type) if f.name in present else pa.nulls(len(table), f.type) for f in schema]
-    return pa.Table.from_arrays(columns, schema=schema)
+
+    def column(field: pa.Field) -> pa.Array | pa.ChunkedArray:
+        if field.name not in present:
+            return pa.nulls(len(table), field.type)
+        found = table.column(field.name)
+        return found if found.type.equals(field.type, check_metadata=True) else found.cast(field.type)
+
+    return pa.Table.from_arrays(list(map(column, schema)), schema=schema)
 
 
 def matrix_column(matrix: Floats) -> pa.Array:

@@ -15,6 +15,7 @@ class CycleLake(Lake):
     def __init__(self, whole: Lake, cycle: str) -> None:
         super().__init__(whole.address, whole.engine, whole._chosen, study=whole.study)
         self._whole, self._cycle, self._small_tables = whole, cycle, whole._small_tables
+        self._whole_stages = whole._whole_stages
 
     def runs(self) -> list[Run]:
         return [run.cycle(self._cycle) for run in self._whole.runs()]

@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from groupscore.common.arrays import Bools, Ints
 from groupscore.common.errors import InputError, listing
 from groupscore.common.keyed_random import key_of, scoped, text_keys
+from groupscore.engine.protocol import LostFileError
 from groupscore.engine.tables import unpacked, values_of
 from groupscore.files.values import as_text, code_text
-from groupscore.lake.lake import Lake
+from groupscore.lake.lake import ERASED, Lake
 
-ERASED = "erased"
 _SCHEMA = pa.schema(
     {
         "time": pa.timestamp("us", "UTC"),
@@ -154,7 +154,13 @@ class Erased:
 
 
 def _stored(lake: Lake) -> list[dict[str, Any]]:
-    return (lake.engine.fetch(lake.location(ERASED)) or _SCHEMA.empty_table()).to_pylist()
+    try:
+        return (lake.engine.fetch(lake.location(ERASED)) or _SCHEMA.empty_table()).to_pylist()
+    except LostFileError:
+        raise InputError(
+            f"The table `erased` of {lake.address} has a lost or damaged file, without which a run would bring erased "
+            "students back. Restore it from a backup. Or take those students out of the files, and start a new lake."
+        ) from None
 
 
 def _studies(row: dict[str, Any]) -> list[str]:

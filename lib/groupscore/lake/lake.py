@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -17,9 +17,13 @@ import pyarrow as pa
 from groupscore.common.addresses import inside, is_catalog_name, is_url
 from groupscore.common.errors import InputError, LakeBusyError, listing
 from groupscore.common.version import VERSION
-from groupscore.engine.protocol import FINGERPRINT, Dataset, Engine, Location, Selection, Upkeep
+from groupscore.engine.protocol import FINGERPRINT, Dataset, Engine, Location, LostFileError, Selection, Upkeep
 from groupscore.engine.tables import values_of, with_columns
+from groupscore.lake import format1
+from groupscore.lake.comments import TABLES, described
+from groupscore.lake.layout import Layout, stored_schema
 from groupscore.lake.lease import FolderLease, TableLease, busy, exit_on_sigterm
+from groupscore.lake.plain_columns import NAMED_AFTER, with_plain_columns, without_plain_columns
 from groupscore.lake.runs import (
     PUBLISHED,
     REFUSED,
@@ -32,11 +36,14 @@ from groupscore.lake.runs import (
     runs_table,
     standing,
 )
-from groupscore.lake.schemas import FORMAT_VERSION, KEY, STUDENT_TABLES
+from groupscore.lake.schemas import FORMAT_VERSION, KEY, POSITION, STUDENT_TABLES
+from groupscore.lake.soundness import Soundness
+from groupscore.lake.variables import Variables
 
 log = logging.getLogger(__name__)
 
-LEASE = "lease"
+LEASE, ERASED = "lease", "erased"
+_OF_EVERY_STUDENT = ("students", "weights", "responses")
 Wanted = tuple[str, StageRecord, Sequence[str]]
 """A student table, the stage whose rows to read, and the columns."""
 
@@ -56,6 +63,7 @@ class Lake:
         self.engine, self._chosen, self._lease_seconds = engine, run, lease_seconds
         self._runs_at_a_look: list[Run] | None = None
         self._small_tables: dict[tuple[str, ...], pa.Table] = {}
+        self._whole_stages: dict[str, bool] = {}
         self._lease: FolderLease | TableLease | None = None
         self._runs_while_writing: list[Run] | None = None
 
@@ -118,27 +126,41 @@ class Lake:
         if key not in self._small_tables:
             rows = self.engine.fetch(self.location(table), record.tables[table])
             if rows is None:
-                raise InputError(f"The lake {self.address} has lost its table '{table}'. Repeat the run with --force.")
-            self._small_tables[key] = rows.sort_by("position").drop_columns("position")
+                raise InputError(f"The lake {self.address} has lost its table '{table}'. `groupscore run` mends it.")
+            self._small_tables[key] = without_plain_columns(table, rows).sort_by(POSITION).drop_columns(POSITION)
         return self._small_tables[key]
 
     def students(self, wanted: Sequence[Wanted], groups: Sequence[Sequence[int]]) -> Dataset[pa.Table]:
         """Student tables joined on the student, a batch for each group of parts. The first table decides the rows."""
+        layouts = [self._layout(*each) for each in wanted]
         selections = [
-            Selection(self.location(name), record.tables[name], [KEY, *columns]) for name, record, columns in wanted
+            Selection(self.location(name), record.tables[name], layout.stored_columns)
+            for (name, record, _), layout in zip(wanted, layouts, strict=True)
         ]
-        return self.engine.scan(selections, groups).expand(
-            partial(_join_on_student, [columns for *_, columns in wanted])
-        )
+        return self.engine.scan(selections, groups).expand(partial(_join_on_student, layouts))
+
+    def _layout(self, table: str, record: StageRecord, columns: Sequence[str]) -> Layout:
+        replicates = len(record.details.get("multipliers", [[]])[0])
+        earlier = format1.layout_of(self, table, record, columns)
+        return earlier or Layout.of(table, columns, partial(self.small, record=record), replicates)
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
-        """Be the only writer. The lease is taken by `claim` or the first write, so bad input makes no lake."""
+    def writing(self, mending: bool = False) -> Iterator[None]:
+        """Be the only writer. The lease is taken by `claim` or the first write, so bad input makes no lake.
+
+        A writer that is `mending` gives up the rows of `runs` that can no longer be read.
+        """
         if self._chosen is not None:
             raise InputError("The `run` setting chooses a run to read, and this command writes. Leave the setting out.")
-        self._runs_while_writing = self._stored_runs()
+        self._whole_stages.clear()
         with exit_on_sigterm():
             try:
+                try:
+                    self._runs_while_writing = self._stored_runs()
+                except LostFileError:
+                    if not mending:
+                        raise
+                    self._mend_runs()
                 yield
                 if self._lease:
                     self._lease.confirm(afresh=True)
@@ -156,28 +178,81 @@ class Lake:
         if self._lease:
             self._lease.confirm(afresh)
         elif self._runs_while_writing is not None:
-            lease: FolderLease | TableLease
-            if is_url(self.address) or is_catalog_name(self.address):
-                self._refuse_second_engine(self._runs_while_writing)
-                lease = TableLease(self.engine, self.location(LEASE), self._lease_seconds, self._shut_out)
-            else:
-                lease = FolderLease(Path(self.address))
-            lease.acquire()
-            self._lease = lease
+            self._refuse_second_engine(self._runs_while_writing)
+            self._take_lease()
             # What this run means to do was planned from the runs as they stood.
             if self._stored_runs() != self._runs_while_writing:
                 raise busy(self.address)
+            self._migrate(self._runs_while_writing)
 
-    def write_stamped(self, table: str, rows: Dataset[pa.Table], schema: pa.Schema, fingerprints: list[str]) -> None:
-        """Write rows that carry their own fingerprints, all in one commit."""
+    def _take_lease(self) -> None:
+        lease: FolderLease | TableLease
+        if is_url(self.address) or is_catalog_name(self.address):
+            lease = TableLease(self.engine, self.location(LEASE), self._lease_seconds, self._shut_out)
+        else:
+            lease = FolderLease(Path(self.address))
+        lease.acquire()
+        self._lease = lease
+
+    def _mend_runs(self) -> None:
+        """Every row of `runs` names all the stages before it, so the rest still spare the next run most of its work."""
+        self._refuse_second_engine([])
+        self._take_lease()
+        if table := self.upkeep("runs"):
+            table.drop_damaged()
+        log.warning(
+            "A file of `runs` was lost or damaged, and its runs are forgotten. If one was a rollback, repeat it.",
+            extra={"event": "mending"},
+        )
+        self._migrate(self._stored_runs())
+
+    def _migrate(self, runs: list[Run]) -> None:
+        self._runs_while_writing = format1.migrated(self, runs)
+        if self._runs_while_writing is not runs:
+            self._small_tables.clear()
+
+    def reading(self, table: str) -> Upkeep | None:
+        """A table to survey, if it exists. This takes no lease."""
+        return self.engine.upkeep(self.location(table))
+
+    def has_erasures(self) -> bool:
+        return self.reading(ERASED) is not None
+
+    def is_whole(self, record: StageRecord) -> bool:
+        """Whether a finished stage still has its rows, so that a run may build on them."""
+        if record.fingerprint not in self._whole_stages:
+            faults = list(Soundness(self.reading, [record], thorough=False).faults(record, self.has_erasures))
+            if faults:
+                log.warning("The lake is damaged: %s. That work is done again.", faults[0], extra={"event": "mending"})
+            self._whole_stages[record.fingerprint] = not faults
+        return self._whole_stages[record.fingerprint]
+
+    def write_stamped(
+        self,
+        table: str,
+        rows: Dataset[pa.Table],
+        schema: pa.Schema,
+        fingerprints: list[str],
+        small: Mapping[str, pa.Table] | None = None,
+    ) -> None:
+        """Write students' rows that carry their own fingerprints, all in one commit.
+
+        `small` has the stage's small tables, from which an ingest's columns get their labels and its items their names.
+        """
         self.claim()
-        self.engine.write(self.location(table), rows, schema, fingerprints)
+        location, small = self.location(table), small or {}
+        variables = Variables.from_table(small["variables"], None) if "id" in schema.names else ()
+        stored = stored_schema(table, described(table, schema, variables), partial(self.engine.schema, location))
+        layout = Layout.of(table, schema.names, small.__getitem__)
+        self.engine.write(location, rows.map(partial(layout.to_stored, schema, stored)), stored, fingerprints)
 
     def write_small(self, table: str, rows: pa.Table, fingerprint: str) -> None:
         self.claim()
-        stored = stamped(fingerprint, rows.append_column("position", [np.arange(len(rows))]))
-        self.engine.write(self.location(table), stored, stored.schema, [fingerprint])
-        self._small_tables[table, fingerprint] = rows
+        existing = self.engine.schema(self.location(NAMED_AFTER[table])) if table in NAMED_AFTER else None
+        rows = with_plain_columns(table, rows, existing)
+        stored = stamped(fingerprint, rows.append_column(POSITION, [np.arange(len(rows))]))
+        self.engine.write(self.location(table), stored, described(table, stored.schema), [fingerprint])
+        self._small_tables[table, fingerprint] = without_plain_columns(table, rows)
 
     def record(
         self,
@@ -192,7 +267,7 @@ class Lake:
         name = f"{sequence}-{fingerprint_of({name: each.fingerprint for name, each in stages.items()})[:8]}"
         made = (self.engine.name, VERSION, FORMAT_VERSION)
         row = runs_table([Run(sequence, name, datetime.now(UTC), status, self.study, seed, *made, stages, notes or {})])
-        self.engine.write(self.location("runs"), row, row.schema, None)
+        self.engine.write(self.location("runs"), row, described("runs", row.schema), None)
         self.claim(afresh=status == PUBLISHED)
         [run] = runs_from(row)
         if self._runs_while_writing is not None:
@@ -228,9 +303,11 @@ class Lake:
     def _shut_out(self, holder: str) -> None:
         """`runs` comes first, so that no run is published that lost a commit to another table."""
         if self.engine.upkeep(self.location("runs")) is None:
-            self.engine.write(self.location("runs"), runs_table([]), runs_table([]).schema, None)
-        used = (name for run in self._stored_runs() for record in run.stages.values() for name in record.tables)
-        for name in dict.fromkeys(["runs", "erased", *STUDENT_TABLES, *used]):
+            self.engine.write(self.location("runs"), runs_table([]), described("runs", runs_table([]).schema), None)
+        used = list(TABLES)
+        with contextlib.suppress(LostFileError):
+            used = [name for run in self._stored_runs() for record in run.stages.values() for name in record.tables]
+        for name in dict.fromkeys(["runs", ERASED, *STUDENT_TABLES, *used]):
             if table := self.engine.upkeep(self.location(name)):
                 table.shut_out(holder)
 
@@ -254,19 +331,27 @@ def stamped(fingerprint: str, rows: pa.Table) -> pa.Table:
     return rows.append_column(FINGERPRINT, pa.repeat(fingerprint, len(rows)))
 
 
-def _join_on_student(columns: list[Sequence[str]], tables: list[pa.Table | None]) -> Iterator[pa.Table]:
-    first, *others = tables
+def _join_on_student(layouts: list[Layout], stored: list[pa.Table | None]) -> Iterator[pa.Table]:
+    """Tables that were written together have their rows in one order, and are simply laid side by side."""
+    first, *others = (
+        None if rows is None else layout.from_stored(rows) for layout, rows in zip(layouts, stored, strict=True)
+    )
     if first is None:
         return
     keys = values_of(first[KEY])
     result: dict[str, Any] = {}
-    for names, other in zip(columns[1:], others, strict=True):
+    erased = np.zeros(len(keys), bool)
+    for layout, other in zip(layouts[1:], others, strict=True):
         if other is None:
             continue
         other_keys = values_of(other[KEY])
         if not np.array_equal(keys, other_keys):
             order = np.argsort(other_keys)
             match = order[np.minimum(np.searchsorted(other_keys, keys, sorter=order), len(order) - 1)]
-            other = other.take(pa.array(match, mask=other_keys[match] != keys))
-        result |= {name: other[name] for name in names}
-    yield with_columns(first, result)
+            is_absent = other_keys[match] != keys
+            other = other.take(pa.array(match, mask=is_absent))
+            erased |= is_absent & (layout.table in _OF_EVERY_STUDENT)
+        result |= {name: other[name] for name in layout.columns}
+    # An erasure that is under way has taken a student from some tables and not yet from others.
+    rows = with_columns(first, result)
+    yield rows.filter(~erased) if erased.any() else rows

@@ -14,13 +14,20 @@ import pyarrow as pa
 from groupscore.common.digests import as_plain, digest_of
 from groupscore.common.errors import InputError, listing
 from groupscore.common.version import VERSION
-from groupscore.lake.schemas import FORMAT_VERSION, RUNS
+from groupscore.lake.schemas import FORMAT_VERSION, NUMBERS, RUNS
 
 T = TypeVar("T")
 
 PUBLISHED, UNPUBLISHED, REFUSED, PRUNED = "published", "unpublished", "refused", "pruned"
 ERASURES = "erased students"
 """The name of the erasures among a run's inputs."""
+_FOR_SQL = {
+    name: pa.list_(pa.field("element", pa.struct(fields)))
+    for name, fields in {
+        "contents": {"fingerprint": pa.string(), "cycle": pa.string()},
+        "multipliers": {"cycle": pa.string(), "sample": pa.int64(), "multiplier": NUMBERS},
+    }.items()
+}
 
 
 def in_cycle(cycle: str, name: str) -> str:
@@ -46,11 +53,15 @@ def delivery_of(inputs: dict[str, str], version: str = VERSION) -> str:
 
 @dataclass(frozen=True)
 class StageRecord:
-    """A finished stage: the fingerprints of the rows that it made in each table, and what it found."""
+    """A finished stage: the fingerprints of the rows that it made in each table, and what it found.
+
+    `format_version` is that of the row of `runs` from which it was read.
+    """
 
     fingerprint: str
     tables: dict[str, list[str]]
     details: dict[str, Any] = field(default_factory=dict)
+    format_version: int = field(default=FORMAT_VERSION, compare=False)
 
 
 @dataclass(frozen=True)
@@ -76,13 +87,39 @@ class Run:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Run:
-        stages = {name: StageRecord(**record) for name, record in json.loads(row["stages"]).items()}
+        stages = {
+            name: StageRecord(**record, format_version=row["format_version"])
+            for name, record in json.loads(row["stages"]).items()
+        }
         plain = {name: row[name] for name in RUNS.names if name != "stages"}
         return cls(**plain, stages=stages, notes=json.loads(row.get("notes") or "{}"))
 
     def as_row(self) -> dict[str, Any]:
-        row = asdict(self)
-        return row | {name: json.dumps(row[name], default=as_plain) for name in ("stages", "notes")}
+        """With what SQL needs of a run that can be read: its `contents` and `multipliers`."""
+        row: dict[str, Any] = asdict(self) | {"format_version": FORMAT_VERSION}
+        for record in row["stages"].values():
+            del record["format_version"]
+        row |= {name: json.dumps(row[name], default=as_plain) for name in ("stages", "notes")}
+        if self.status in (UNPUBLISHED, PRUNED):
+            return row
+        return row | {"contents": self._contents(), "multipliers": self._multipliers()}
+
+    def _contents(self) -> list[dict[str, str]]:
+        made = (
+            (name.rpartition(": ")[0], fingerprint)
+            for name, record in self.stages.items()
+            for fingerprints in record.tables.values()
+            for fingerprint in fingerprints
+        )
+        return [{"fingerprint": fingerprint, "cycle": cycle} for cycle, fingerprint in dict.fromkeys(made)]
+
+    def _multipliers(self) -> list[dict[str, Any]]:
+        found = []
+        for cycle, ingest in self.in_each_cycle("ingest").items():
+            rows = ingest.details["multipliers"]
+            samples = [(None, rows[0])] if all(row == rows[0] for row in rows) else enumerate(rows)
+            found += [{"cycle": cycle, "sample": sample, "multiplier": row} for sample, row in samples]
+        return found
 
     @property
     def delivery(self) -> str:
@@ -109,7 +146,7 @@ class Run:
 
 def runs_from(table: pa.Table | None) -> list[Run]:
     """The rows of `runs`, oldest first."""
-    rows = table.to_pylist() if table else []
+    rows = table.select([name for name in table.column_names if name not in _FOR_SQL]).to_pylist() if table else []
     newest = max(rows, key=itemgetter("format_version"), default=None)
     if newest and newest["format_version"] > FORMAT_VERSION:
         raise InputError(
@@ -120,7 +157,8 @@ def runs_from(table: pa.Table | None) -> list[Run]:
 
 
 def runs_table(runs: Sequence[Run]) -> pa.Table:
-    return pa.Table.from_pylist([run.as_row() for run in runs], RUNS.append(pa.field("notes", pa.string())))
+    schema = pa.schema([*RUNS, ("notes", pa.string()), *_FOR_SQL.items()])
+    return pa.Table.from_pylist([run.as_row() for run in runs], schema)
 
 
 def standing(runs: Sequence[Run]) -> list[Run]:

@@ -1,4 +1,7 @@
-"""The lake's tables. Any change that an older release could misread raises FORMAT_VERSION."""
+"""The lake's tables, with their columns as stages see them. layout.py says how they are stored.
+
+Any change that an older release could misread raises FORMAT_VERSION.
+"""
 
 import hashlib
 import re
@@ -9,17 +12,24 @@ import pyarrow as pa
 
 from groupscore.engine.protocol import FINGERPRINT, PART
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 KEY = "key"
 """A 64-bit hash of the student's cycle, jurisdiction and id. It joins the tables and keys the draws."""
 
 EVIDENCE, EVIDENCE_WIDTH = "evidence", 5
+POSITION = "position"
+ESTIMATE_COLUMNS = (
+    *("table", "score", "statistic", "selection", "cell", "term"),
+    *("estimate", "se", "df", "ci_low", "ci_high", "n", "weighted_n", "flag"),
+)
 
 STUDENT_TABLES = ("responses", "weights", "plausible_values", "posteriors", "students", "excluded")
 
 _TEXT, _NUMBER, _WHOLE = pa.string(), pa.float64(), pa.int64()
 NUMBERS = pa.list_(pa.field("element", _NUMBER))
+DRAWS = pa.list_(pa.field("element", pa.float32()))
+"""Seven digits are more than a random draw needs. Values that came with the files are kept as they are."""
 
 
 def student_table(*fields: tuple[str, pa.DataType]) -> pa.Schema:
@@ -69,19 +79,19 @@ RUNS = pa.schema(
 )
 
 
-def score_table(scores: Iterable[str]) -> pa.Schema:
+def score_table(scores: Iterable[str], kind: pa.DataType = NUMBERS) -> pa.Schema:
     """`plausible_values`: a list of values for each score."""
-    return student_table(*((column_for("score", name), NUMBERS) for name in scores))
+    return student_table(*((column_for("score", name), kind) for name in scores))
 
 
 def evidence_fields(subscales: Iterable[str]) -> list[pa.Field]:
     """More of `plausible_values`: each subscale's prior mean, residual, slope, bend and excess."""
-    return [pa.field(column_for(EVIDENCE, name), pa.list_(pa.field("element", pa.float32()))) for name in subscales]
+    return [pa.field(column_for(EVIDENCE, name), DRAWS) for name in subscales]
 
 
 def posterior_table(scores: Iterable[str]) -> pa.Schema:
     """`posteriors`: a mean and an SD for each score."""
-    return student_table(*((column_for(kind, name), _NUMBER) for name in scores for kind in ("mean", "sd")))
+    return student_table(*((column_for(kind, name), pa.float32()) for name in scores for kind in ("mean", "sd")))
 
 
 @cache

@@ -18,8 +18,17 @@ from groupscore.study.settings import Settings
 log = logging.getLogger(__name__)
 
 
+class StageDueError(Exception):
+    """Stops a run that only asks what is to be done, at the stage that it names."""
+
+
 class Ledger:
-    """`records` holds the run's stages so far, named by `in_cycle`. A stage that `is_forced` runs even if finished."""
+    """`records` holds the run's stages so far, named by `in_cycle`.
+
+    A finished stage runs again if it `is_forced`, or has lost rows.
+    """
+
+    only_asks = False
 
     def __init__(self, lake: Lake, settings: Settings, is_forced: Callable[[str], bool]) -> None:
         self._lake, self._settings, self._is_forced = lake, settings, is_forced
@@ -33,7 +42,12 @@ class Ledger:
         return {record.fingerprint: record for run in self._lake.runs() for record in run.stages.values()}
 
     def is_due(self, stage: str, fingerprint: str) -> bool:
-        return fingerprint not in self.finished or self._is_forced(stage)
+        if self.only_asks:
+            if fingerprint not in self.finished:
+                raise StageDueError(stage)
+            return False
+        is_finished = fingerprint in self.finished and not self._is_forced(stage)
+        return not (is_finished and self._lake.is_whole(self.finished[fingerprint]))
 
     def one(self, stage: str, cycle: str, fingerprint: str, run: Callable[[], StageRecord]) -> StageRecord:
         """Run a stage of one cycle, unless it is finished."""
@@ -53,7 +67,7 @@ class Ledger:
             lake.record(UNPUBLISHED, lake.next_sequence(), self._settings.seed, self.records)
         seconds = (time.perf_counter() - self._clock) / len(made) if due else 0.0
         self._clock = time.perf_counter()
-        for cycle, record in made.items():
+        for cycle, record in () if self.only_asks else made.items():
             status, passes = "ran" if due else "skipped", record.details.get("passes")
             named = {"cycle": cycle} if cycle else {}
             row = {"stage": stage, "status": status, "seconds": seconds, "passes": passes}

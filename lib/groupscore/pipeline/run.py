@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
+from groupscore.common.errors import listing
+from groupscore.common.version import VERSION
 from groupscore.data.identity import StudyLake
 from groupscore.engine.activity import working_on
 from groupscore.lake.cycle import CycleLake
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
-from groupscore.lake.runs import ERASURES, StageRecord, in_cycle, of_cycle
+from groupscore.lake.runs import ERASURES, StageRecord, in_cycle, of_cycle, standing
+from groupscore.lake.views import define_views
 from groupscore.pipeline.indices.plan import refuse_separate_fits
 from groupscore.pipeline.ingest.stage import Ingest
-from groupscore.pipeline.ledger import Ledger, about
+from groupscore.pipeline.ledger import Ledger, StageDueError, about
 from groupscore.pipeline.operations.gates import check_gates, require_history
 from groupscore.pipeline.operations.publishing import publish
 from groupscore.pipeline.stage import Stage
@@ -37,22 +40,44 @@ class Pipeline:
         self._latest = [*settings.values()][-1]
         self._ledger = Ledger(lake, self._latest, is_forced)
         self._planned: dict[str, dict[str, Stage]] = {}
+        self._inputs: dict[str, str] = {}
 
     def run(self) -> Result:
         origin = self._lake.origin()
         refuse_separate_fits(self._settings)
-        with self._lake.writing():
+        with self._lake.writing(mending=True):
             require_history(self._lake, self._settings)
-            inputs = self._ingest()
-            for stage in self._wanted:
-                self._run_in_each_cycle(stage.name)
+            inputs = self._run_stages()
             publish(self._lake, self._latest, self._ledger.records, inputs, origin, self._settings)
+            define_views(self._lake)
         return self._ledger.result()
+
+    def outdated(self) -> str | None:
+        """Why `run` would publish anew, if it would. This hashes the inputs, and writes nothing."""
+        self._ledger.only_asks, current = True, standing(self._lake.own_runs())[0]
+        try:
+            self._run_stages()
+        except StageDueError as due:
+            then = current.notes.get("inputs", {})
+            changed = [name for name, digest in self._inputs.items() if then.get(name) != digest]
+            changed = [f"groupscore {VERSION}"] if current.package_version != VERSION else changed
+            return f"the {due} stage is due" + (f", for {listing(changed)}" if changed else "")
+        finally:
+            self._lake.engine.release()
+        if all(current.fingerprints.get(name) == each.fingerprint for name, each in self._ledger.records.items()):
+            return None
+        return "the present inputs gave another run, which was refused, rolled back or not finished"
+
+    def _run_stages(self) -> dict[str, str]:
+        inputs = self._ingest()
+        for stage in self._wanted:
+            self._run_in_each_cycle(stage.name)
+        return inputs
 
     def _ingest(self) -> dict[str, str]:
         """Every cycle's files and settings are checked before anything is written. Gives the inputs' digests."""
         lake, ledger = self._lake, self._ledger
-        stages, checked, inputs = {}, {}, dict[str, str]()
+        stages, checked, inputs = {}, {}, self._inputs
         for name, settings in self._settings.items():
             with about(name), working_on(in_cycle(name, "ingest")):
                 stage = stages[name] = Ingest(settings, self._items.get(name), lake)

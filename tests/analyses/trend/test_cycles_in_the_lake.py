@@ -55,7 +55,7 @@ def test_a_later_base_and_reordered_items_give_the_same_change_in_its_own_units(
     study = two.study({"trend.base": 2018, "trend.published": {"mean": 0, "sd": 2 * sd}})
     study.run()
     after = study.trend("number").iloc[0]
-    assert after["estimate_a"] == pytest.approx(0, abs=1e-8)
+    assert after["estimate_a"] == pytest.approx(0, abs=1e-6)  # draws have seven digits
     assert after["estimate"] == pytest.approx(2 * before["estimate"], rel=0.02)
     # The link's stretch now acts on the other cycle's mean, so its error is a little different.
     assert after["se"] == pytest.approx(2 * before["se"], rel=0.1)

@@ -153,9 +153,11 @@ def test_a_bridge_carries_the_scale_to_items_that_all_changed(tmp_path):
     study = trend.study({"trend.bridges": {2021: 2018}})
     study.run()
     rows = study.trend("number").set_index(["cycle", "against"])
-    assert rows.loc[("2021", "2018"), "estimate"] == pytest.approx(0, abs=1e-8)
+    assert rows.loc[("2021", "2018"), "estimate"] == pytest.approx(0, abs=1e-6)  # draws have seven digits
     assert "the bridge fixes this difference" in rows.loc[("2021", "2018"), "flag"]
-    assert study.trend("number", "sd", against="previous")["estimate"][1] == pytest.approx(0, abs=1e-8)
+    assert study.trend("number", "sd", against="previous")["estimate"][1] == pytest.approx(
+        0, abs=1e-6
+    )  # draws have seven digits
     across, before, after = (rows.loc[pair] for pair in (("2024", "2015"), ("2018", "2015"), ("2024", "2021")))
     assert across["estimate"] == pytest.approx(30, abs=2 * across["se"])
     # The later change is measured in a unit that the bridge and the earlier link have made a little uncertain.

@@ -43,7 +43,7 @@ def test_a_lake_in_a_catalog_is_run_pruned_and_erased(tmp_path, spark):
 
     assert study.prune(1)["status"].tolist() == ["pruned", "current"]
     assert len({each["fingerprint"] for each in DeltaTable(nightly.lake / "weights").partitions()}) == 1
-    key = DeltaTable(nightly.lake / "students").to_pandas(engine="datafusion").query("row == 80")["key"].item()
+    key = DeltaTable(nightly.lake / "students").to_pandas(engine="datafusion").query("source_row == 80")["key"].item()
     assert files_holding(nightly.lake, "pupil-0079") and files_holding(nightly.lake, "Zuleika")
     study.erase("pupil-0079")
     assert files_holding(nightly.lake, "pupil-0079", "Zuleika", key) == []

@@ -128,10 +128,10 @@ def test_files_are_durable_before_a_commit_names_them(tmp_path, monkeypatch):
     durable, commit = set(), delta_files.DeltaTable.create_write_transaction
     monkeypatch.setattr(os, "fsync", lambda descriptor: durable.add(Path(f"/proc/self/fd/{descriptor}").resolve()))
 
-    def checked(table, *arguments):
+    def checked(table, *arguments, **options):
         files = list(tmp_path.rglob("*.parquet"))
         assert {*files, *(file.parent for file in files)} <= durable
-        commit(table, *arguments)
+        commit(table, *arguments, **options)
 
     monkeypatch.setattr(delta_files.DeltaTable, "create_write_transaction", checked)
     lake = Scheduled(tmp_path).publish(0).lake

@@ -1,13 +1,18 @@
 """A lake of every released format opens, whole. tests/fixtures/make_lake.py made each one."""
 
+import contextlib
 import io
 import tarfile
 
 import pandas as pd
 import pytest
-from groupscore import Study
+from deltalake import DeltaTable
+from groupscore import GateError, Study
 from groupscore.lake.schemas import FORMAT_VERSION
+from support.deliveries import killed, when_logged
 from support.shared import ROOT
+from support.sql import STORED, WORKED_OUT, in_duckdb
+from support.studies import snapshot
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -50,3 +55,61 @@ def test_it_can_be_refreshed_and_its_erased_student_stays_out(folder, spelling):
     assert len(study.export("scores")) == len(students) - 1
     study.erase(students["student"][1], where={"state": students["state"][1]})
     assert len(study.export("scores")) == len(students) - 2
+
+
+def test_reading_changes_nothing(folder):
+    study, before = Study.load(folder / "study.yaml"), snapshot(folder)
+    assert len(study.reliability()) and len(study.table("responses")) == 239
+    first = pd.read_parquet(folder / "students.parquet").query("state == 1")
+    assert Study.load(folder / "study.yaml", run="1").export("scores")["id"].tolist() == first["student"].tolist()[1:]
+    with contextlib.suppress(GateError):
+        study.verify()
+    assert snapshot(folder) == before
+
+
+def readings(folder):
+    """Of both runs."""
+    studies = [Study.load(folder / "study.yaml", run=run) for run in "12"]
+    tables = [study.export(name) for study in studies for name in ("students", "posteriors", "items", "estimates")]
+    return [*tables, *(study.table("responses").map(str) for study in studies)]
+
+
+@pytest.mark.parametrize("folder", [1], indirect=True)
+def test_a_migration_that_is_cut_short_leaves_every_run_whole_and_is_carried_on(folder, engine):
+    def stop():
+        raise KeyboardInterrupt
+
+    expected = readings(folder)
+    for table in ("weights", "variables", "runs") if engine == "local" else ("variables",):
+        with pytest.raises(KeyboardInterrupt), when_logged(f"migrate: {table}", stop):
+            Study.load(folder / "study.yaml", engine=engine).prune(2)
+        assert all(map(pd.DataFrame.equals, readings(folder), expected))
+        # This row is what stops an earlier release.
+        assert DeltaTable(folder / "lake/runs").to_pandas(engine="datafusion")["format_version"].max() == 2
+    study = Study.load(folder / "study.yaml", engine=engine)
+    assert study.prune(2)["status"].tolist() == ["published", "current"]
+    assert all(map(pd.DataFrame.equals, readings(folder), expected))
+    assert_sql_gives_the_stored_means(folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", [1], indirect=True)
+def test_sigkill_in_a_migration(folder):
+    expected = readings(folder)
+    for table in ("responses", "estimates"):
+        killed(f"writing:{folder}/lake/{table}", "run", folder / "study.yaml")
+        assert all(map(pd.DataFrame.equals, readings(folder), expected))
+    Study.load(folder / "study.yaml").run()
+    assert all(map(pd.DataFrame.equals, readings(folder), expected))
+
+
+def assert_sql_gives_the_stored_means(folder):
+    stored = pd.read_csv(folder / "expected/estimates.csv").query("statistic == 'mean'")
+    for query in (STORED, WORKED_OUT):
+        found = in_duckdb(folder / "lake")(query)
+        assert found[["estimate", "se"]].to_numpy() == pytest.approx(stored[["estimate", "se"]].to_numpy(), rel=1e-6)
+
+
+def test_sql_reads_it_after_any_write(folder):
+    Study.load(folder / "study.yaml").prune(2)
+    assert_sql_gives_the_stored_means(folder)

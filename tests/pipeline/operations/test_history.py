@@ -165,11 +165,11 @@ def test_a_new_lake_is_its_owners_alone(nightly, made_before):
 
 def test_a_lake_of_a_newer_format_is_refused_untouched(nightly, engine):
     rows = DeltaTable(nightly.publish(0).lake / "runs").to_pandas(engine="datafusion")[:1]
-    newer = rows.assign(sequence=9, format_version=2, package_version="9.0", stages="?", novelty=1)
+    newer = rows.assign(sequence=9, format_version=3, package_version="9.0", stages="?", novelty=1)
     write_deltalake(nightly.lake / "runs", newer, mode="append", schema_mode="merge")
     before, study = snapshot(nightly.lake), nightly.deliver(delivery(1)).study(engine=engine)
     for call in (study.run, lambda: study.estimate("math")):
-        with pytest.raises(InputError, match=r"format 2, written by groupscore 9\.0.*Upgrade"):
+        with pytest.raises(InputError, match=r"format 3, written by groupscore 9\.0.*Upgrade"):
             call()
     assert snapshot(nightly.lake) == before
 

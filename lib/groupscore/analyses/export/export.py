@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
 from groupscore.analyses.export import results
 from groupscore.analyses.export.students import STUDENT_TABLES, student_rows
-from groupscore.common.errors import InputError, suggestion
+from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.names import chosen_columns, one_of
 from groupscore.data.published import Published
-from groupscore.data.student_rows import delivered
+from groupscore.data.student_rows import delivered, in_any_order, in_file_order
 from groupscore.data.study import OpenedStudy
 from groupscore.files.commas import each_found
 from groupscore.files.source import find_column
@@ -61,6 +61,9 @@ class ExportRequest(Request):
     where: Annotated[Where, Option("Keep the students, or the rows of another table, with these values.")] = {}
     labels: Annotated[bool, Option("Add <COL>_label beside each column of students' codes.")] = False
     out: Annotated[Path | None, Option("Write the table to this file, with its labels.")] = None
+    lazy: Annotated[
+        bool, Option("On Spark, give students' rows as a lazy Spark DataFrame, in no set order.", python_only=True)
+    ] = False
     risk: Annotated[
         float | None, Option(f"Public: the highest chance of picking a student's row. Default: {_RISK}.")
     ] = Field(None, gt=0, le=1 / 3)
@@ -72,14 +75,18 @@ class ExportRequest(Request):
         table = one_of(self.table, TABLES, "table")
         if self.out:
             format_of(self.out)  # refuses a wrong name before the work
+        if self.lazy and (self.out or table not in STUDENT_TABLES or study.engine != "spark"):
+            raise InputError(f"lazy=True needs the Spark engine, no `out`, and one of {listing(STUDENT_TABLES)}.")
         if table in PUBLIC_TABLES:
             return self._public(study, table)
         refuse_unused({"risk": self.risk, "school-risk": self.school_risk}, f"the table {table}")
         if table in STUDENT_TABLES:
             drawn = table == "posteriors" or (table == "scores" and study.settings.items is not None)
-            rows = student_rows(
-                Published.of(study, "condition" if drawn else "ingest"), table, self.columns, self.where
-            )
+            published = Published.of(study, "condition" if drawn else "ingest")
+            chosen = student_rows(published, table, self.columns, self.where)
+            if self.lazy:
+                return cast(Result, published.engine.lazy_frame(*in_any_order(*chosen, self.labels)))
+            rows = in_file_order(*chosen)
             return delivered(rows.with_label_columns() if self.labels else rows, table, self.out)
         if table == "runs":
             found = results.runs(study.lake)

@@ -210,6 +210,7 @@ def estimates(published: Published) -> Rows:
 
 def variables(published: Published) -> Rows:
     students = published.ingested.students
+    columns = published.lake.small("variables", published.ingested.record)["column"].to_pylist()
     return [
         {
             "variable": each.name,
@@ -223,9 +224,9 @@ def variables(published: Published) -> Rows:
                 [*map(str, each.missing), *(f"{low:g} to {high:g}" for low, high in each.missing_ranges)]
             ),
             "labels": "; ".join(f"{code}={label}" for code, label in each.labels.items()),
-            "column": each.column,
+            "column": column,
         }
-        for each in published.ingested.variables
+        for each, column in zip(published.ingested.variables, columns, strict=True)
     ]
 
 

@@ -12,16 +12,17 @@ import pyarrow as pa
 from groupscore.common.names import chosen_columns
 from groupscore.data.computed import inputs, require_fixed, with_computed
 from groupscore.data.published import Published
-from groupscore.data.student_rows import Column, Columns, identified, in_file_order
+from groupscore.data.selection import Filter
+from groupscore.data.student_rows import Column, Columns, identified
+from groupscore.engine.protocol import Dataset
 from groupscore.files.source import Declared
-from groupscore.files.writers.labelled import Labelled
 from groupscore.lake.lake import Wanted
 from groupscore.lake.schemas import column_for
 
 
 def student_rows(
     published: Published, table: str, names: Sequence[str], where: Mapping[str, Sequence[Any]]
-) -> Labelled:
+) -> tuple[Dataset[pa.Table], Columns, Filter]:
     """The id, the variables within which it is unique, and the table's own columns; or those named."""
     ingested = published.ingested
     own = STUDENT_TABLES[table](published)
@@ -42,7 +43,7 @@ def student_rows(
         (name, published.stages[stage], list(dict.fromkeys(each))) for (name, stage), each in stored.items()
     ]
     rows = published.lake.students(wanted, ingested.groups(samples=ingested.samples_where(selected.values) or None))
-    return in_file_order(rows.map(partial(with_computed, computed)) if computed else rows, columns, selected)
+    return rows.map(partial(with_computed, computed)) if computed else rows, columns, selected
 
 
 def _listed(name: str, label: str, table: str, stage: str, stored: str, width: int) -> Columns:

@@ -211,7 +211,8 @@ def _earlier_rows(lake: Lake, fingerprints: dict[str, str], records: list[StageR
     rows: list[ModelRow] = []
     found: set[str] = set()
     for record in records:
-        if there := {name for name, each in fingerprints.items() if each in record.tables["plausible_values"]} - found:
+        there = {name for name, each in fingerprints.items() if each in record.tables["plausible_values"]} - found
+        if there and lake.is_whole(record):
             stored = lake.small("population_models", record).to_pylist()
             there &= {row["model"] for row in of_set(stored) if row.get("terms")}
             rows += [row for row in stored if row["model"] in there]

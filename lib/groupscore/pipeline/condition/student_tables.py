@@ -29,7 +29,7 @@ def write_draws(ingested: Ingested, sets: DrawnSets, multipliers: Floats, finger
     scores = [name for scales, _ in sets for name in scales.scores]
     refits = [pa.field(schemas.column_for(KIND, name), schemas.NUMBERS) for name in scores if len(multipliers)]
     evidence = schemas.evidence_fields(name for scales, _ in sets for name in scales.subscales)
-    schema = pa.schema([*schemas.score_table(scores), *refits, *evidence])
+    schema = pa.schema([*schemas.score_table(scores, schemas.DRAWS), *refits, *evidence])
     values = _rows(ingested, sets, partial(_plausible_values, multipliers))
     ingested.lake.write_stamped("plausible_values", values, schema, fingerprints)
     posteriors = _rows(ingested, sets, _posteriors)

@@ -174,9 +174,10 @@ class Ingest:
             if name == "responses" and self._items and self._items.field_test:
                 rows = rows.map(partial(with_field_apart, len(self._items.names)))
             if files:
-                lake.write_stamped(name, rows.map(partial(_stamped_by_file, files.fingerprints)), schema, files.due)
+                rows, due = rows.map(partial(_stamped_by_file, files.fingerprints)), files.due
             else:
-                lake.write_stamped(name, rows.map(partial(stamped, self.fingerprint)), schema, [self.fingerprint])
+                rows, due = rows.map(partial(stamped, self.fingerprint)), [self.fingerprint]
+            lake.write_stamped(name, rows, schema, due, small)
         self.delivery.refuse_changed_tables()
         for name, table in small.items():
             lake.write_small(name, table, self.fingerprint)

@@ -48,8 +48,10 @@ class StoredFiles:
     def of(cls, lake: Lake, keys: list[str], ingest: str) -> StoredFiles:
         records = [run.stages["ingest"] for run in lake.runs() if "ingest" in run.stages]
         earlier = [record for record in records if PROFILES in record.tables]
-        # An ingest is only run again under its own fingerprint by --force, which reads every file.
+        # An ingest is only run again under its own fingerprint by --force or to mend it, which read every file.
         if not earlier or any(record.fingerprint == ingest for record in records):
+            return cls(keys, {}, frozenset(), {})
+        if not lake.is_whole(earlier[-1]):
             return cls(keys, {}, frozenset(), {})
         texts = {row["file"]: row["profile"] for row in lake.small(PROFILES, earlier[-1]).to_pylist()}
         profiles = {index: json.loads(texts[key], object_hook=_read) for index, key in enumerate(keys) if key in texts}

@@ -11,6 +11,7 @@ from groupscore.lake.erased import Erased
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import PUBLISHED, REFUSED, UNPUBLISHED, Run, find_run, standing
+from groupscore.lake.views import define_views
 from groupscore.pipeline.operations.changes import INPUT_COLUMNS, MOVE_COLUMNS, changed_inputs, largest_first, moves
 from groupscore.results.result import Result
 
@@ -89,6 +90,7 @@ def rollback(lake: Lake, to: str | None) -> Result:
             log.info(
                 "Published run %s, a copy of %s.", run.run, target.run, extra={"event": "published", "run": run.run}
             )
+            define_views(lake)
         return list_runs(lake)
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from groupscore.common.errors import InputError
 from groupscore.engine.protocol import Upkeep
+from groupscore.lake.comments import described
 from groupscore.lake.lake import LEASE, Lake
 from groupscore.lake.runs import PRUNED, UNPUBLISHED, Run, standing
 from groupscore.lake.schemas import STUDENT_TABLES, student_table
@@ -91,7 +92,8 @@ def swept(lake: Lake, earlier: list[Run], with_strays: bool) -> dict[str, Upkeep
         if table := lake.upkeep(name):
             table.retain(sorted(named[name]))
         elif with_strays and name in STUDENT_TABLES and not lake.location(name).in_catalog:
-            lake.engine.write(lake.location(name), student_table().empty_table(), student_table(), None)
+            schema = described(name, student_table())
+            lake.engine.write(lake.location(name), schema.empty_table(), schema, None)
             table = lake.upkeep(name)
         if table:
             tables[name] = table

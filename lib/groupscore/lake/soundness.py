@@ -1,0 +1,55 @@
+"""Whether the rows that a run names are still in the lake."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from groupscore.engine.protocol import Survey, Upkeep
+from groupscore.lake.runs import StageRecord
+
+_NEVER_EMPTY = ("outcomes", "items", "population_models", "estimates", "excluded")
+_ROW_FOR_EACH = ("students", "weights", "responses", "plausible_values", "posteriors")
+
+
+class Soundness:
+    """A survey of some stages' tables. Unless it is `thorough`, it reads no values."""
+
+    def __init__(
+        self, open_table: Callable[[str], Upkeep | None], records: Iterable[StageRecord], thorough: bool
+    ) -> None:
+        named: dict[str, set[str]] = defaultdict(set)
+        for record in records:
+            for name, fingerprints in record.tables.items():
+                named[name].update(fingerprints)
+        self._surveys: dict[str, Survey] = {
+            name: table.survey(sorted(fingerprints), thorough)
+            for name, fingerprints in named.items()
+            if fingerprints and (table := open_table(name))
+        }
+
+    def rows(self, table: str, record: StageRecord) -> int:
+        found = self._surveys.get(table, Survey())
+        return sum(found.rows.get(each, 0) for each in record.tables[table])
+
+    def faults(self, record: StageRecord, has_erasures: Callable[[], bool]) -> Iterator[str]:
+        """What is wrong with one of the stages. An erasure takes a student from all its tables alike."""
+        counts = {}
+        for name, fingerprints in record.tables.items():
+            if (found := self._surveys.get(name)) is None:
+                yield from [f"the table {name} is lost"] if fingerprints else []
+            elif faults := [found.faults[each] for each in fingerprints if each in found.faults]:
+                yield f"in {name}, {faults[0]}"
+            elif name in _ROW_FOR_EACH:
+                counts[name] = self.rows(name, record)
+            elif name in _NEVER_EMPTY and not self.rows(name, record) and not has_erasures():
+                yield f"{name} has lost its rows"
+        expected = max(counts.values(), default=0)
+        students = sum(each["students"] for each in record.details["samples"]) if "students" in record.tables else 1
+        if expected < students and counts and not has_erasures():
+            expected = students
+        for name, count in counts.items():
+            if count < expected:
+                yield (
+                    f"{name} lacks the rows of {expected - count:,} students" if count else f"{name} has lost its rows"
+                )

@@ -1,0 +1,168 @@
+"""A lake outlives compaction, and lost files are found and made again."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from deltalake import DeltaTable
+from groupscore import GateError, InputError
+from groupscore.data.published import Published
+from support.deliveries import Scheduled, delivery
+from support.studies import Simulated, command, snapshot
+from support.traces import files_holding
+
+QUICK = {"calibration": {"parameters": "given"}, "quality.enabled": False, "conditioning.plausible_values": 2}
+QUICK |= {"conditioning.selection": "within"}
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    simulated = Simulated(tmp_path_factory.mktemp("upkeep"), students=400, strata=12, subscales=1, jurisdictions=2)
+    simulated.study(QUICK).run()
+    return simulated
+
+
+@pytest.fixture
+def lake(made, tmp_path):
+    return shutil.copytree(made.folder / "lake", tmp_path / "lake")
+
+
+def assert_same_results(study, expected):
+    for table in ("students", "estimates", "items"):
+        pd.testing.assert_frame_equal(study.export(table), expected.export(table), atol=1e-9)
+    pd.testing.assert_frame_equal(study.reliability(), expected.reliability(), atol=1e-9)
+
+
+def test_z_ordering_and_vacuum_change_nothing(made, lake, engine, request):
+    for folder in (log.parent for log in lake.glob("*/_delta_log")):
+        table = DeltaTable(folder)
+        column = next(each.name for each in table.schema().fields if each.name in ("key", "position", "run"))
+        if engine == "local":
+            table.optimize.z_order([column])
+        elif folder.name in ("students", "weights", "responses", "runs"):
+            spark = request.getfixturevalue("spark")
+            spark.conf.set("spark.databricks.delta.optimize.zorder.checkStatsCollection.enabled", False)
+            spark.sql(f"OPTIMIZE delta.`{folder}` ZORDER BY ({column})").collect()
+        DeltaTable(folder).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    study = made.study(QUICK, lake=lake)
+    assert_same_results(study, made.study(QUICK))
+    assert set(study.run()["status"]) == {"skipped"} and len(study.verify())
+    key = study.table("students").query("source_row == 1")["key"].item()
+    study.erase(made.students["student"][0], where={"state": made.students["state"][0]})
+    assert files_holding(lake, key) == []
+    study.run()
+    assert len(study.export("scores")) == 399
+
+
+def lose(folder):
+    next(folder.rglob("*.parquet")).unlink()
+
+
+def cut(folder):
+    file = next(folder.rglob("*.parquet"))
+    file.write_bytes(file.read_bytes()[:-9])
+
+
+def flip(folder):
+    file = next(folder.rglob("*.parquet"))
+    content = bytearray(file.read_bytes())
+    content[200] ^= 1
+    file.write_bytes(content)
+
+
+def delete_rows(folder):
+    DeltaTable(folder).delete("key > 0")
+
+
+@pytest.mark.parametrize(
+    ("harm", "table", "stage"),
+    [
+        (lose, "plausible_values", "condition"),
+        (cut, "responses", "ingest"),
+        (flip, "weights", "ingest"),
+        (delete_rows, "students", "ingest"),
+        (shutil.rmtree, "items", "calibrate"),
+        (lose, "estimates", "estimate"),
+    ],
+)
+def test_verify_finds_damage_and_run_mends_it(made, lake, harm, table, stage):
+    study = made.study(QUICK, lake=lake)
+    harm(lake / table)
+    before = snapshot(lake)
+    with pytest.raises(GateError, match=rf"Run 1-\w+: .*{table}.*`groupscore run` makes it again"):
+        study.verify()
+    assert snapshot(lake) == before
+    assert study.run().query("status == 'ran'")["stage"].tolist() == [stage]
+    assert study.verify().set_index("table")["rows"][["students", "plausible_values"]].tolist() == [400, 400]
+    assert_same_results(study, made.study(QUICK))
+
+
+def test_a_refresh_does_not_build_on_lost_rows(made, lake):
+    for file in (lake / "plausible_values").rglob("*.parquet"):
+        file.unlink()
+    corrected = made.students.assign(weight=made.students["weight"].mask(made.students.index == 0, 1))
+    study = made.study(QUICK, lake=lake, students=corrected)
+    study.run()
+    assert study.export("scores").notna().all(axis=None)
+    with pytest.raises(GateError, match=r"Run 1-\w+: in plausible_values.*prune"):
+        study.verify()
+    study.prune(1)
+    assert len(study.verify())
+
+
+def test_lost_files_of_runs_and_of_scores_are_mended(tmp_path, engine):
+    nightly = Scheduled(tmp_path).publish(0, 5)
+    max((nightly.lake / "runs").glob("*.parquet"), key=lambda file: file.stat().st_mtime_ns).unlink()
+    for file in (nightly.lake / "plausible_values").rglob("*.parquet"):
+        file.write_bytes(b"PAR1")
+    study = nightly.study(engine=engine)
+    with pytest.raises(GateError, match="lost or damaged file"):
+        study.verify()
+    assert study.run()["status"].tolist() == ["ran", "skipped"]
+    assert nightly.means() == [250, 255] and study.runs()["status"].tolist() == ["published", "current"]
+    with pytest.raises(GateError, match=r"^[^\n]*\n  Run 1-\w+: in plausible_values[^\n]*$"):
+        study.verify()
+
+
+def test_lost_erasures_stop_a_run(tmp_path):
+    nightly = Scheduled(tmp_path).publish(0)
+    nightly.study().erase("pupil-0001")
+    lose(nightly.lake / "erased")
+    with pytest.raises(InputError, match="would bring erased students back"):
+        nightly.study().run()
+
+
+def test_verify_exits_with_0_only_if_the_run_is_up_to_date(tmp_path, capsys):
+    nightly = Scheduled(tmp_path).publish(0)
+
+    def verify(*options):
+        code, _, message = command(capsys, "verify", nightly.file, *options)
+        return code, message
+
+    assert verify()[0] == verify("--set", "gates.min_students=1")[0] == 0
+    assert "the estimate stage is due, for setting tables" in verify("--set", "tables=[{score: math}]")[1]
+    nightly.deliver(delivery(5))
+    code, message = verify()
+    assert code == 5 and "the ingest stage is due, for file students.csv" in message
+    nightly.study().run()
+    assert verify()[0] == 0
+    nightly.study().rollback()
+    assert "rolled back" in verify()[1]
+    nightly.deliver(delivery(0)).study().erase("pupil-0001")
+    code, message = verify()
+    assert code == 5 and "erased students" in message and "lacks the rows" not in message
+
+
+def test_a_reader_outlives_an_erasure(tmp_path, engine):
+    nightly = Scheduled(tmp_path).publish(0)
+    published = Published.of(nightly.study(engine=engine))
+    rows = published.scan([published.numbers("math")], ["id"], replicates=False, batch_size=1)
+    nightly.study().erase("pupil-0001")
+    assert rows.sum(lambda table: {"n": len(table), "gaps": table["score_math"].null_count}) == {"n": 79, "gaps": 0}
+
+
+def test_a_student_who_is_half_erased_is_left_out(tmp_path):
+    nightly = Scheduled(tmp_path).publish(0)
+    key = nightly.study().table("students")["key"][0]
+    DeltaTable(nightly.lake / "weights").delete(f"key = {key}")
+    assert nightly.study().export("students")["weight"].tolist() == [10] * 79
