@@ -141,6 +141,30 @@ def coached(rng, school):
     return {"group": group, "mathematics": np.where(chosen, (ability + 0.3) / 2, ability)}
 
 
+def private_schools(rng, school):
+    """A fifth attend private schools, far ahead and with a tail below. The rest bunch low, with a long tail above."""
+    effects, index = np.unique(school, return_inverse=True)
+    group = (0.6 * effects + 0.8 * rng.standard_normal(len(effects)) > 0.84).astype(int)[index]
+    noise = rng.standard_normal(len(school))
+    public = -0.32 + 3.8 * np.expm1(0.2 * (0.5 * school + 0.87 * noise))
+    private = 0.80 + 0.35 * school - 6 * np.expm1(-0.125 * noise)
+    return {"group": group, "mathematics": np.where(group, private, public)}
+
+
+def two_migrations(rng, school):
+    """A group of 9% is mostly skilled migrants' children, well ahead, and partly refugees', behind in weak schools."""
+    skilled = members(rng, school, 0.05 * np.exp(0.6 * school))
+    refugee = (1 - skilled) * members(rng, school, 0.025 * np.exp(-0.7 * school))
+    # A few of everyone else are years behind in their schooling.
+    behind = members(rng, school, 0.06) * rng.exponential(0.7, len(school))
+    ability = np.select(
+        [skilled == 1, refugee == 1],
+        [0.75 + about_zero(rng, school, 0.95), -0.65 + about_zero(rng, school, 0.85)],
+        0.02 - behind + about_zero(rng, school, 0.92),
+    )
+    return {"group": skilled | refugee, "mathematics": ability}
+
+
 POPULATIONS = {
     "normal": Population(normal),
     "unequal-spreads": Population(unequal_spreads),
@@ -168,4 +192,6 @@ POPULATIONS = {
     ),
     "uneven-schools": Population(uneven_schools, replications=(96, 16)),
     "coached": Population(coached, replications=(96, 16)),
+    "private-schools": Population(private_schools, replications=(96, 16)),
+    "two-migrations": Population(two_migrations, replications=(96, 16)),
 }

@@ -105,7 +105,7 @@ def test_a_number_interacts_whatever_its_units():
 def test_a_variable_with_only_another_spread_gets_it():
     sample = Sample(3000)
     sample.theta *= np.where(sample.a, 1.25, 0.75)[:, None]
-    values = sample.drawn()
+    values = sample.drawn(draws=40)
     assert sample.promoted()["a"].test == "spread"
     for group in (sample.a == 0, sample.a == 1):
         assert values[group].std() == pytest.approx(sample.theta[group].std(), abs=0.06)

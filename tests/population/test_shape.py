@@ -32,6 +32,8 @@ POPULATIONS = {
     "a class on one subscale": lambda e, group, chance: e - (chance < 0.35 * group) * [2.2, 0],
     "opposed": lambda e, group, chance: e * [-1, 1, 1],
     "a group out of reach": lambda e, group, chance: e + 20 * group,
+    "heavy tails": lambda e, group, chance: 0.8 * e * np.sqrt(4 / stats.chi2.ppf(chance, 4)),
+    "bunched": lambda e, group, chance: np.where((chance < 0.8 * group) & (e > -0.9) & (e < 0), 0.2 + 0.5 * e, e),
     "too hard": lambda e, group, chance: e - 2.3,
 }
 CLASS_OF = {"floor": "low class", "ceiling": "high class"}
@@ -122,6 +124,28 @@ def test_a_class_that_is_low_on_one_subscale_alone_is_found():
     assert behind.mean() == pytest.approx(truly.mean(), abs=0.04)
 
 
+def test_heavy_tails_give_a_wide_class_and_the_students_sd():
+    taken = assessment("heavy tails", 6_000)
+    model, values, _ = drawn(taken)
+    normal = drawn(taken, shape="normal")[1]
+    assert "wide class" in model.shape.added
+    assert abs(values.std() - taken.theta.std()) < 0.5 * abs(normal.std() - taken.theta.std())
+
+
+def test_students_who_bunch_above_a_pass_mark_are_counted_within_the_error_between_values():
+    taken = assessment("bunched", 12_000)
+    model, values, _ = drawn(taken, draws=20)
+    smooth = drawn(taken, shape="skewed")[1]
+    assert "bunching" in model.shape.added
+    for cut in (-1, -0.3, 0.3):
+        shares, truly = (values > cut).mean(axis=(0, 1)), (taken.theta > cut).mean()
+        assert abs(shares.mean() - truly) < min(3 * shares.std(), 0.6 * abs((smooth > cut).mean() - truly))
+
+
+def test_a_large_normal_sample_shows_no_bunching():
+    assert drawn(assessment("normal", 12_000), draws=1)[0].shape.for_bunching < 0
+
+
 def test_each_rival_shape_gives_its_share_of_the_draws(monkeypatch):
     def with_a_rival(*given, **options):
         fit = fit_shape(*given, **options)
@@ -198,7 +222,7 @@ def test_the_scores_are_the_derivatives_of_the_log_likelihood(subscales):
     shape.effects.like(values)["fan"][:] = 0  # Elsewhere, its likelihood is only right to first order.
 
     def posterior(values):
-        moved = replace(shape, effects=shape.effects.like(values), classes=(0, 1))
+        moved = replace(shape, effects=shape.effects.like(values), classes=(0, 2))
         return ShapedPosterior(splines, moved, block, block.predictors.dense())
 
     for effect, scores in enumerate(posterior(values).scores.values):

@@ -13,7 +13,7 @@ Row = dict[str, Any]
 COMPONENTS, NET_SPREAD = "(components)", "net_spread"
 _NO_GROUP = ("intercept", "(mean squared)")
 _CLEAR = 3.0
-_CLASSES = {"low_class": "lower", "high_class": "higher"}
+_CLASSES = {"low_class": "scores lower", "high_class": "scores higher", "wide_class": "varies more"}
 _PROMOTED_FOR = {
     "level": "a gap that the components missed",
     "profile": "a gap that differs between the subscales",
@@ -90,9 +90,9 @@ def _spread(effect: Effect, name: str) -> str:
 
 
 def _shape(row: Row) -> Iterator[str]:
-    for name, side in _CLASSES.items():
+    for name, differs in _CLASSES.items():
         if share := row.get(name):
-            yield f"The shape gives about {share:.0%} of its weight to a latent class that scores {side} than the rest."
+            yield f"The shape gives about {share:.0%} of its weight to a latent class that {differs} than the rest."
     if any(map(row.get, _CLASSES)):
         yield "A class only helps to fit the distribution: it need not be a real group, nor have the size of one."
     whose = "The others' residual" if any(map(row.get, _CLASSES)) else "The residual"

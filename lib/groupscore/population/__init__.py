@@ -9,7 +9,7 @@
    `integration`) and then moves the parameters (`updates`, `scoring_step`). `methods` names the combinations.
 3. Spread and shape: `shape` has the model, `shape_priors` what it may grow by, and `shape_fit` estimates it.
    `shape_search` chooses among shapes, with `class_starts` for the latent classes. A pass builds a `shaped_posterior`
-   from the normal one and the `common_factor`.
+   from the normal one and the `common_factor`, with any `bunching`.
 4. Draws: `plausible_values` draws the parameters, and `draws` or `shaped_draws` the students, less a `narrowing`.
    `refits` repeats the fit in replicates.
 5. What tables check their cells by: each student's `own_evidence`, and the `reach` of the test.

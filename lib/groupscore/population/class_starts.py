@@ -43,5 +43,12 @@ def within_groups(shape: Shape, side: int, spreads: Effects, products: Floats) -
     return start
 
 
+def in_both_tails(shape: Shape) -> Effects:
+    """Students who keep their group's level and vary more about it, as heavy tails do. The others then vary less."""
+    start = _copy(shape)
+    start["spread"][0, 0] -= 0.1
+    return start
+
+
 def _copy(shape: Shape) -> Effects:
     return shape.effects.like(shape.effects.values.copy())

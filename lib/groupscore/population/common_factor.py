@@ -13,6 +13,7 @@ import numpy as np
 from groupscore.common.arrays import Floats
 from groupscore.irt.expectation import relative_density
 from groupscore.irt.tilt import normalised, tilt_terms
+from groupscore.population.bunching import Bunching
 from groupscore.population.draws import GRID, standard_quantiles
 from groupscore.population.posterior import Approximation, Posterior
 from groupscore.population.shape import Priors
@@ -30,7 +31,9 @@ class CommonFactor:
     log-likelihood. `fan_explains` so much of the score of the specific parts' stretch.
     """
 
-    def __init__(self, priors: Priors, approximation: Approximation, posterior: Posterior) -> None:
+    def __init__(
+        self, priors: Priors, approximation: Approximation, posterior: Posterior, bunching: Bunching | None = None
+    ) -> None:
         # The prior mean moves with f, so the derivatives of the likelihood in that mean give f's moments exactly.
         self.informed = np.einsum("kjs,js->ks", posterior.information, priors.loadings)
         self.normal_mean = (priors.loadings * posterior.gradient).sum(axis=0)
@@ -48,7 +51,13 @@ class CommonFactor:
         coefficients = working(priors.effects["tilt"])
         self._terms, slopes = tilt_terms(self._nodes)
         self._tilt_slope = np.einsum("jqs,js->qs", slopes, coefficients)
-        log_normaliser, self._prior_means = normalised(coefficients)
+        self._bunching = bunching
+        if bunching:
+            log_normaliser, self._prior_means = bunching.log_normaliser, bunching.term_means
+            self._bells = bunching.bells(self._nodes)
+            self._log_density += np.einsum("jqs,js->qs", self._bells, bunching.coefficients)
+        else:
+            log_normaliser, self._prior_means = normalised(coefficients)
         self._log_density += np.einsum("jqs,js->qs", self._terms, coefficients)
         self._probability, mass = _probabilities(self._log_density)
         self.log_ratio = mass - normal_mass - log_normaliser
@@ -67,21 +76,28 @@ class CommonFactor:
         return self._expected(self._terms) - self._prior_means
 
     @property
+    def bunching_scores(self) -> Floats | float:
+        return self._expected(self._bells) - self._bunching.bell_means if self._bunching else 0
+
+    @property
     def tilt_slope(self) -> tuple[Floats, Floats]:
         """The posterior mean of the log tilt's slope, and of that slope times f less its `normal_mean`."""
         centred = self._nodes - self._working(self.normal_mean)
         return self._expected(self._tilt_slope), self._expected(self._tilt_slope * centred)
 
-    def draws(self, normals: Floats, errors: Sequence[Floats] = ()) -> Floats:
+    def draws(self, normals: Floats, errors: Sequence[Floats], of_bells: Floats) -> Floats:
         """f at the normal scores (draw, student).
 
         `errors`, with the same axes, are those of each draw's prior: in its location, its log scale and its tilt.
         To first order, an error moves a posterior moment by its covariance with that parameter's complete-data score.
+        The errors `of_bells` change more than those moments, so each draw has a posterior of its own for them.
         """
         mean, variance = self._working(self.mean), self._working(self.variance)
-        deviations = np.sqrt(variance) * standard_quantiles(self._log_density, normals)
-        if not errors:
-            return mean + deviations
+        if self._bunching:
+            each = zip(normals, of_bells.swapaxes(0, 1), strict=True)
+            deviations = np.array([self._under_bells(*draw) for draw in each]) - mean
+        else:
+            deviations = np.sqrt(variance) * standard_quantiles(self._log_density, normals)
         location, centred = self._nodes - self._tilt_slope, self._nodes - mean
         scores = [location, location * self._nodes, *self._terms]
         shift, log_stretch = (
@@ -89,6 +105,13 @@ class CommonFactor:
             for weights in (self._probability * centred, self._probability * (centred**2 / variance - 1) / 2)
         )
         return mean + shift + deviations * np.exp(np.clip(log_stretch, -1, 1))
+
+    def _under_bells(self, normals: Floats, errors: Floats) -> Floats:
+        log_density = self._log_density + np.einsum("jqs,js->qs", self._bells, errors)
+        probability = _probabilities(log_density)[0]
+        mean = (probability * self._nodes).sum(axis=0)
+        sd = np.sqrt((probability * (self._nodes - mean) ** 2).sum(axis=0))
+        return mean + sd * standard_quantiles(log_density, normals[None])[0]
 
     def _expected(self, values: Floats) -> Floats:
         return np.einsum("...qs,qs->...s", values, self._probability)

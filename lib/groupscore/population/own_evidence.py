@@ -54,9 +54,9 @@ class Marginals:
     def shaped(cls, posterior: ShapedPosterior) -> Marginals:
         """The mean and SD are each student's own, and the rest of the shape is the average student's."""
         shape, means, variances = posterior.shape, [], []
-        for priors in (part.priors for part in posterior.parts):
+        for priors, bunching in ((part.priors, part.bunching) for part in posterior.parts):
             factor = softmax(tilt_terms(_GRID)[0].T @ priors.effects["tilt"] - 0.5 * _GRID[:, None] ** 2, axis=0)
-            first, second = _GRID @ factor, _GRID**2 @ factor
+            first, second = (bunching.mean, bunching.square) if bunching else (_GRID @ factor, _GRID**2 @ factor)
             means.append(priors.mean + priors.loadings * first)
             variances.append(np.einsum("kks->ks", priors.covariance) + priors.loadings**2 * (second - first**2 - 1))
         skews = [0, *shape.effects["class_skew"][list(shape.classes), 0]]

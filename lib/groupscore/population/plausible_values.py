@@ -139,10 +139,8 @@ def _coefficient_errors(model: PopulationModel, fit: ShapeFit | None, specificat
 def _effect_errors(fit: ShapeFit, predictors: list[str], specification: Specification) -> Floats:
     """Errors in the shape's coefficients with axes (effect, reporting variable, draw)."""
     names, places = fit.shape.reporting.names(predictors), np.nonzero(fit.sds)
-    # Effects are numbered as if the subscales were sorted, so that their order does not change the draws.
-    subscales, labels = [name.casefold() for name in specification.subscales], fit.shape.effects.labels
-    numbers = np.array([labels(sorted(subscales)).index(label) for label in labels(subscales)])
-    keys = np.array([key_of(specification.scope, numbers[row], names[place]) for row, place in np.transpose(places)])
+    labels = fit.shape.effects.labels([name.casefold() for name in specification.subscales])
+    keys = np.array([key_of(specification.scope, labels[row], names[place]) for row, place in np.transpose(places)])
     errors = np.zeros((*fit.sds.shape, specification.draws))
     errors[places] = symmetric_root(fit.noise) @ normals(keys, key_of(specification.seed, "shape"), specification.draws)
     return errors

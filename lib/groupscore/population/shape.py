@@ -5,8 +5,9 @@ the body of the population f has a tilted normal density (`irt.tilt`), what it l
 
     theta = the regression's mean + level * loadings + (the student's stretch) e
 
-Beside the body there may be a low and a high latent class: students who only guess, who are new to the language of one
-subscale, or whom a school selected. A class is the body with a mean, a spread and a skew of its own.
+Beside the body there may be a low or a high latent class: students who only guess, who are new to the language of one
+subscale, or whom a school selected. A wide class gives heavy tails. A class is the body with a mean, a spread and a
+skew of its own. In a large sample, all of them may show `bunching`.
 Every parameter is a row of `Effects`, and is linear in the reporting variables. Arrays have the student last.
 """
 
@@ -25,7 +26,10 @@ from groupscore.irt import tilt
 from groupscore.population.components import Basis
 from groupscore.population.regression import RegressionFit
 
-CLASSES = ("low class", "high class")
+CLASSES = ("low class", "high class", "wide class")
+LOW, HIGH, WIDE = range(3)
+BELLS = np.linspace(-1.75, 1.75, 15)
+"""Where `bunching` has its bells, on the items' metric."""
 # Further out, a log-linear spread would give an outlier of a numeric variable an absurd SD.
 _FURTHEST = 2.0
 _LEAST_EXPLAINED = 0.01
@@ -50,6 +54,7 @@ def _layout(subscales: int) -> dict[str, slice]:
         "class_spread": len(CLASSES),  # the log of a class's stretch
         "class_skew": len(CLASSES),  # added to the first term of its tilt
         "covariance": subscales * (subscales + 1) // 2,  # a symmetric stretch of the whitened residual
+        "bunching": len(BELLS),  # the height of each bell, in the log density
     }
     ends = np.cumsum(list(counts.values())).tolist()
     return {name: slice(end - count, end) for (name, count), end in zip(counts.items(), ends, strict=True)}
@@ -67,7 +72,7 @@ class Effects:
 
     @classmethod
     def zeros(cls, subscales: int, length: int) -> Effects:
-        return cls(np.zeros((_layout(subscales)["covariance"].stop, length)), subscales)
+        return cls(np.zeros((_layout(subscales)["bunching"].stop, length)), subscales)
 
     def __getitem__(self, name: str) -> Floats:
         return self.values[_layout(self.subscales)[name]]
@@ -83,6 +88,7 @@ class Effects:
         parts |= {"own_level": subscales, "own_spread": subscales, "tilt": tilt.NAMES}
         parts["own_shift"] = [f"{name}, {subscale}" for name in CLASSES for subscale in subscales]
         parts["covariance"] = [", ".join(sorted(pair)) for pair in combinations_with_replacement(subscales, 2)]
+        parts["bunching"] = [f"{centre:.2f}" for centre in BELLS]
         names = _layout(self.subscales)
         return [f"{name}({part})" if part else name for name in names for part in parts.get(name, [""])]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -37,6 +38,7 @@ _LONGEST |= {
     "follows": 0.3,
     "class_spread": 0.3,
     "class_skew": 0.15,
+    "bunching": 0.7,
 }
 # How far a student's log-likelihood can be off, and with it the objective that guards the steps.
 _SLACK = 2e-4
@@ -55,7 +57,8 @@ class ShapeFit:
 
     `added` has the log Bayes factor of each addition. The components are shrunk on purpose, so the score of their
     joint size is not 0 but `shrinkage`, and it is to stay so. `products` are the reporting variables' mean products.
-    `outlying` is the share of students whose prior means lie near an end of the test.
+    `outlying` is the share of students whose prior means lie near an end of the test, and `for_bunching` the log Bayes
+    factor that bunching would have.
 
     The `rivals` are other shapes that the data leave likely. Each has its `probability`, as this one has.
     """
@@ -69,6 +72,7 @@ class ShapeFit:
     passes: int = 0
     class_shares: dict[str, float] = field(default_factory=dict)
     outlying: float = 0.0
+    for_bunching: float = -np.inf
     probability: float = 1.0
     rivals: tuple[ShapeFit, ...] = ()
     products: Floats = field(default_factory=lambda: np.zeros((0, 0)))
@@ -118,12 +122,15 @@ class Quadratic:
     shares: Floats
     outlying: float
 
-    def evidence(self, fit: ShapeFit, sds: Floats) -> tuple[float, float]:
-        """The log Bayes factor of an addition to the fit at the best scale of its `sds`, and that scale."""
+    def evidence(
+        self, fit: ShapeFit, sds: Floats, scales: Sequence[float] = shape_priors.SCALES
+    ) -> tuple[float, float]:
+        """The log Bayes factor of an addition to the fit at the best of the `scales` of its `sds`, and that scale."""
         if not self.known[sds.ravel() > 0].all():
             return -np.inf, 0.0
         score = self.gradient + self.information @ self.point[self.known]
-        return shape_priors.evidence(sds.ravel()[self.known], fit.sds.ravel()[self.known], self.information, score)
+        own, fitted = sds.ravel()[self.known], fit.sds.ravel()[self.known]
+        return shape_priors.evidence(own, fitted, self.information, score, np.array(scales))
 
 
 def first_shape(problem: Problem, fit: RegressionFit) -> ShapeFit:
@@ -233,7 +240,8 @@ def _shortening(step: Effects, products: Floats) -> float:
 
 def _quadratic(problem: Problem, fit: ShapeFit, known: Bools) -> Quadratic:
     effect, variable = np.nonzero(known.reshape(fit.sds.shape))
-    sums = problem.blocks.sum(partial(_pass, problem.splines, fit.shape, effect, variable))
+    testing_bunching = bool(fit.shape.effects.like(known.reshape(fit.sds.shape))["bunching"].any())
+    sums = problem.blocks.sum(partial(_pass, problem.splines, fit.shape, testing_bunching, effect, variable))
     means = {name: value / problem.moments["weight"] for name, value in sums.items()}
     value, gradient, outer = (problem.effective * means[name] for name in ("log_likelihood", "scores", "outer"))
     information, shrinkage = outer + _PHANTOM_STUDENTS * np.diag(means["squares"][effect]), 0.0
@@ -256,8 +264,11 @@ def _quadratic(problem: Problem, fit: ShapeFit, known: Bools) -> Quadratic:
     )
 
 
-def _pass(splines: ItemSplines, shape: Shape, effect: Ints, variable: Ints, block: Block) -> Sums:
-    posterior, root = ShapedPosterior(splines, shape, block, block.predictors.dense()), np.sqrt(block.weight)
+def _pass(
+    splines: ItemSplines, shape: Shape, testing_bunching: bool, effect: Ints, variable: Ints, block: Block
+) -> Sums:
+    posterior = ShapedPosterior(splines, shape, block, block.predictors.dense(), testing_bunching)
+    root = np.sqrt(block.weight)
     of_effects, reporting = posterior.scores.values, posterior.priors.reporting * root
     scores = of_effects[effect]
     scores *= reporting[variable]

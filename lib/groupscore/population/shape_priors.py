@@ -9,25 +9,33 @@ import numpy as np
 
 from groupscore.common.arrays import Floats
 from groupscore.irt.tilt import PRIOR_SDS
-from groupscore.population.shape import Effects, Reporting
+from groupscore.population.shape import HIGH, LOW, WIDE, Effects, Reporting
 
 # Wide enough to leave alone any group that is large enough to report.
 _LEVEL, _SPREAD = 1.0, 0.4
 _COVARIANCE, _OWN_SPREAD, _FAN = 0.2, 0.25, 0.15
 # The means and SDs of a class's effects. Shifts are on the items' metric, where 3 below the middle is about chance.
-_OF_A_CLASS = {"odds": (-2.0, 1.5), "shift": (1.75, 1.0), "follows": (0.5, 0.5), "class_spread": (-0.3, 0.45)}
-_OF_A_CLASS |= {"class_skew": (0.0, 0.2)}
+_AT_AN_END = {"odds": (-2.0, 1.5), "follows": (0.5, 0.5), "class_spread": (-0.3, 0.45), "class_skew": (0.0, 0.2)}
+_OF_CLASSES = {
+    LOW: _AT_AN_END | {"shift": (-1.75, 1.0)},
+    HIGH: _AT_AN_END | {"shift": (1.75, 1.0)},
+    WIDE: {"odds": (-2.0, 1.0), "shift": (0.0, 0.4), "follows": (1.0, 0.0), "class_spread": (0.7, 0.3)},
+}
 _OWN_SHIFT, _LEAST_ODDS_SD = 0.7, 0.75
 # A pass costs the square of the number of coefficients, so an addition covers only the leading reporting variables.
 _MOST_IN_AN_ADDITION = 200
-_SCALES = np.array([0.25, 0.5, 1, 2])
+# The responses of fewer students cannot tell bunching from chance. It may differ between so many leading groups.
+_LEAST_FOR_BUNCHING, _GROUPS_BUNCHING, _BELL = 8_000, 4, 0.7
+SCALES = (0.25, 0.5, 1.0, 2.0)
 
-TAILS, CURVE = "tails and humps", "curve"
+TAILS, CURVE, BUNCHING = "tails and humps", "curve", "bunching"
 GROUP_SKEW, GROUP_COVARIANCE = "skew by group", "covariance by group"
 
 
-def evidence(sds: Floats, fitted_sds: Floats, information: Floats, score: Floats) -> tuple[float, float]:
-    """An addition's log Bayes factor at the best scale of its `sds`, and that scale.
+def evidence(
+    sds: Floats, fitted_sds: Floats, information: Floats, score: Floats, scales: Floats
+) -> tuple[float, float]:
+    """An addition's log Bayes factor at the best of the `scales` of its `sds`, and that scale.
 
     The log-likelihood is score' b - b' information b / 2. The coefficients that are fitted already are integrated out.
     """
@@ -36,9 +44,9 @@ def evidence(sds: Floats, fitted_sds: Floats, information: Floats, score: Floats
     absorbed = np.linalg.solve(information[np.ix_(free, free)] + np.diag(fitted_sds[free] ** -2), between)
     values, vectors = np.linalg.eigh((information[np.ix_(own, own)] - between.T @ absorbed) * np.outer(sds, sds))
     squares = (vectors.T @ ((score[own] - absorbed.T @ score[free]) * sds)) ** 2
-    variances = 1 + np.outer(_SCALES**2, np.maximum(values, 0))
-    log_factors = 0.5 * (_SCALES[:, None] ** 2 * squares / variances - np.log(variances)).sum(axis=1)
-    return float(log_factors.max()), float(_SCALES[log_factors.argmax()])
+    variances = 1 + np.outer(scales**2, np.maximum(values, 0))
+    log_factors = 0.5 * (scales[:, None] ** 2 * squares / variances - np.log(variances)).sum(axis=1)
+    return float(log_factors.max()), float(scales[log_factors.argmax()])
 
 
 def usual_sds(subscales: int, variables: int, all_apart: bool) -> Floats:
@@ -59,20 +67,20 @@ def usual_sds(subscales: int, variables: int, all_apart: bool) -> Floats:
 
 def prior_means(subscales: int, variables: int) -> Floats:
     means = Effects.zeros(subscales, variables)
-    for name, (mean, _) in _OF_A_CLASS.items():
-        means[name][:, 0] = mean
-    means["shift"][0] *= -1
+    for side, priors in _OF_CLASSES.items():
+        for name, (mean, _) in priors.items():
+            means[name][side, 0] = mean
     return means.values
 
 
 def class_sds(subscales: int, side: int, odds: Floats) -> Floats:
     """The class is expected to go with the variables as these `odds` say, but may do so twice as much or not at all."""
     sds = Effects.zeros(subscales, len(odds))
-    sds["odds"][side, :-1][:_MOST_IN_AN_ADDITION] = np.hypot(_LEAST_ODDS_SD, odds[:-1][:_MOST_IN_AN_ADDITION])
-    for name, (_, sd) in _OF_A_CLASS.items():
+    if side != WIDE:
+        sds["odds"][side, :-1][:_MOST_IN_AN_ADDITION] = np.hypot(_LEAST_ODDS_SD, odds[:-1][:_MOST_IN_AN_ADDITION])
+        sds.own_shift(side)[:, 0] = _OWN_SHIFT * (subscales > 1)
+    for name, (_, sd) in _OF_CLASSES[side].items():
         sds[name][side, 0] = sd
-    if subscales > 1:
-        sds.own_shift(side)[:, 0] = _OWN_SHIFT
     return sds.values
 
 
@@ -81,6 +89,14 @@ def own_level_sds(subscales: int, reporting: Reporting) -> Floats:
     sds = Effects.zeros(subscales, len(reporting))
     if subscales > 1:
         sds["own_level"][:, : min(len(reporting.places), _MOST_IN_AN_ADDITION // subscales)] = _LEVEL
+    return sds.values
+
+
+def bunching_sds(subscales: int, reporting: Reporting, students: float) -> Floats:
+    """These are not scaled: the responses see only the broad part of a hump, and would leave too little doubt."""
+    sds = Effects.zeros(subscales, len(reporting))
+    if students >= _LEAST_FOR_BUNCHING:
+        sds["bunching"][:, np.flatnonzero(reporting.unit == 1)[: 1 + _GROUPS_BUNCHING]] = _BELL
     return sds.values
 
 

@@ -10,17 +10,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from groupscore.common.arrays import Floats
 from groupscore.population import class_starts, shape_priors
 from groupscore.population.regression import RegressionFit
-from groupscore.population.shape import CLASSES, Effects
+from groupscore.population.shape import CLASSES, HIGH, LOW, WIDE, Effects
 from groupscore.population.shape_fit import ShapeFit, first_shape, maximise
-from groupscore.population.shape_priors import CURVE, GROUP_COVARIANCE, GROUP_SKEW, TAILS
+from groupscore.population.shape_priors import BUNCHING, CURVE, GROUP_COVARIANCE, GROUP_SKEW, TAILS
 from groupscore.population.updates import Problem
 
 # The logs of the prior odds. A group's skew can fit as well as a class by strewing its students beyond the test, so it
 # must win clearly.
 _ODDS_AGAINST = {TAILS: 3.0, CURVE: 2.0, GROUP_COVARIANCE: 2.0, GROUP_SKEW: 7.0}
 _ODDS_FOR_A_CLASS = 1.5
+# Items that fit a little badly imitate slight bunching, so it needs this log Bayes factor, and so much a student.
+_FOR_BUNCHING, _FOR_BUNCHING_EACH = 12.0, 0.0004
+# Its prior is made wide for the sake of the errors, which is not to count against it.
+_ODDS_FOR_BUNCHING = 4.0
+# Taller bells than this, in the log density, are too sharp for the students' nodes.
+_TALLEST_BELL = 2.5
 # With this log Bayes factor an addition is fitted: it may be a rival, or the sign of a class.
 _WORTH_A_FIT = 1.5
 # With a skew's coefficient of this size and so many errors, the tails are fitted without evidence of their own.
@@ -35,6 +42,7 @@ _LEAST_OUTLYING = 0.05
 _FAR_BEHIND = 5.0
 # A smaller class is no more than a tail, and a larger one has changed places with the body.
 _LEAST_CLASS, _LARGEST_CLASS = 0.01, 0.6
+_MOST_CLASSES = 2
 # A rival has at least these odds against the best shape.
 _LEAST_ODDS, _MOST_SHAPES = 0.1, 3
 
@@ -46,7 +54,7 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
         return maximise(problem, start, start.free)[0]
     fits = path = _grown(problem, start)
     start, passes = replace(start, shrinkage=path[0].shrinkage), path[-1].passes
-    while len(start.shape.classes) < len(CLASSES) and _may_have_a_class(problem, path[-1]):
+    while len(start.shape.classes) < _MOST_CLASSES and _may_have_a_class(problem, path[-1]):
         paths, passes = _with_a_class(problem, start, path[-1], passes)
         before = _best(fits)
         fits = fits + [_with_gain(_best(each), before) for each in paths]
@@ -54,7 +62,29 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
             break
         path = max(paths, key=lambda each: _best(each).evidence)
         start = path[0]
+    # Bunching comes last, since it could stand in for anything else, and would do so badly.
+    if _may_have_bunching(problem, fits):
+        bunched = _with_bunching(problem, replace(_best(fits), passes=passes))
+        passes = bunched.passes
+        if np.abs(bunched.shape.effects["bunching"]).max() < _TALLEST_BELL:
+            fits = [*fits, bunched]
     return replace(_with_rivals(fits), passes=passes)
+
+
+def _may_have_bunching(problem: Problem, fits: list[ShapeFit]) -> bool:
+    """Whether some shape clearly wants it, and the best one would have it for a rival at least."""
+    is_wanted = max(fit.for_bunching for fit in fits) > max(_FOR_BUNCHING, _FOR_BUNCHING_EACH * problem.effective)
+    return is_wanted and _best(fits).for_bunching + _ODDS_FOR_BUNCHING > np.log(_LEAST_ODDS)
+
+
+def _with_bunching(problem: Problem, fit: ShapeFit) -> ShapeFit:
+    start = replace(fit, sds=fit.sds + _bunching_sds(problem, fit), added=fit.added | {BUNCHING: fit.for_bunching})
+    bunched = maximise(problem, start, start.free, to_beat=fit.evidence - _ODDS_FOR_BUNCHING - _FAR_BEHIND)[0]
+    return replace(bunched, evidence=bunched.evidence + _ODDS_FOR_BUNCHING)
+
+
+def _bunching_sds(problem: Problem, fit: ShapeFit) -> Floats:
+    return shape_priors.bunching_sds(fit.shape.effects.subscales, fit.shape.reporting, problem.effective)
 
 
 def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
@@ -63,11 +93,12 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
     Their `added` does not yet list the classes.
     """
     additions = shape_priors.additions(fit.shape.effects.subscales, fit.sds.shape[1])
+    bunching = _bunching_sds(problem, fit)
     fits: list[ShapeFit] = []
     log_odds = _ODDS_FOR_A_CLASS if fit.shape.classes else 0.0
     while True:
         possible = {name: sds for name, sds in additions.items() if name not in fit.added}
-        fit, quadratic = maximise(problem, fit, (fit.sds + sum(possible.values()) > 0).ravel())
+        fit, quadratic = maximise(problem, fit, (fit.sds + bunching + sum(possible.values()) > 0).ravel())
         if not _has_true_classes(fit):
             return fits
         found = {name: quadratic.evidence(fit, sds) for name, sds in possible.items()}
@@ -75,7 +106,8 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
             fit = replace(fit, sds=fit.sds + possible[TAILS], added={TAILS: found[TAILS][0]})
             log_odds -= float(np.clip(found[TAILS][0], 0, _ODDS_AGAINST[TAILS]))
             continue
-        fits.append(replace(fit, evidence=fit.evidence + log_odds))
+        for_bunching = quadratic.evidence(fit, bunching, [1.0])[0] if bunching.any() else -np.inf
+        fits.append(replace(fit, evidence=fit.evidence + log_odds, for_bunching=for_bunching))
         name = max(found, key=lambda each: found[each][0], default=None)
         if name is None or found[name][0] < (_BESIDE_A_CLASS if fit.shape.classes else _WORTH_A_FIT):
             return fits
@@ -108,11 +140,13 @@ def _with_a_class(problem: Problem, plain: ShapeFit, grown: ShapeFit, passes: in
 
     They start from the `plain` shape, since the additions of the `grown` one may only stand in for the class.
     """
-    sides = [side for side in range(len(CLASSES)) if side not in plain.shape.classes]
+    sides = [side for side in (LOW, HIGH) if side not in plain.shape.classes]
     starts = [(side, class_starts.at_an_end(plain.shape, side)) for side in sides]
     if GROUP_COVARIANCE in grown.added:
         spreads = grown.shape.effects, grown.products
         starts = [(side, class_starts.within_groups(plain.shape, side, *spreads)) for side in sides] + starts
+    if WIDE not in plain.shape.classes:
+        starts.insert(0, (WIDE, class_starts.in_both_tails(plain.shape)))
     trials: dict[int, ShapeFit] = {}
     to_beat = -np.inf
     for side, effects in starts:

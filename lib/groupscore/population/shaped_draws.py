@@ -81,7 +81,8 @@ def _part_draws(posterior: Part, normals: Floats, mean_errors: Floats, errors: _
     residuals = each(posterior.normal.mean - priors.mean) + sd * correlated
 
     stretch, location = _Stretch(posterior, errors, of_body), _along(weights, mean_errors)
-    drawn = factor.draws(factor_normals, [location, stretch.of_factor + errors["common_spread"][0], *errors["tilt"]])
+    log_scale = stretch.of_factor + errors["common_spread"][0]
+    drawn = factor.draws(factor_normals, [location, log_scale, *errors["tilt"]], errors["bunching"])
     residuals += each(factor.regression) * (drawn - _along(weights, residuals))
     if len(shape.covariance) == 1:
         return prior_mean + residuals

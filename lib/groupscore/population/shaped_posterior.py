@@ -9,6 +9,7 @@ import numpy as np
 
 from groupscore.common.arrays import Floats
 from groupscore.population.blocks import Block
+from groupscore.population.bunching import Bunching
 from groupscore.population.common_factor import CommonFactor
 from groupscore.population.integration import Integrand, propagation
 from groupscore.population.likelihood import ItemSplines
@@ -16,13 +17,19 @@ from groupscore.population.shape import Effects, Priors, Shape
 
 
 class ShapedPosterior:
-    """`parts` are the posteriors in the body and then in each latent class, and `membership` their probabilities."""
+    """`parts` are the posteriors in the body and then in each latent class, and `membership` their probabilities.
 
-    def __init__(self, splines: ItemSplines, shape: Shape, block: Block, predictors: Floats) -> None:
+    A shape with no bunching has scores for it only if it is `testing_bunching`.
+    """
+
+    def __init__(
+        self, splines: ItemSplines, shape: Shape, block: Block, predictors: Floats, testing_bunching: bool = False
+    ) -> None:
         self.shape, self.priors = shape, shape.priors(predictors)
         integrand = Integrand.of(splines, block, self.priors.mean, self.priors.covariance)
         priors = [self.priors, *(shape.in_class(self.priors, side) for side in shape.classes)]
-        self.parts = [Part(shape, each, integrand) for each in priors]
+        has_bells = testing_bunching or bool(shape.effects["bunching"].any())
+        self.parts = [Part(shape, each, integrand, has_bells) for each in priors]
         log_odds = np.vstack([np.zeros(len(block.keys)), self.priors.effects["odds"][list(shape.classes)]])
         log_shares = log_odds - np.logaddexp.reduce(log_odds)
         joint = log_shares + np.array([part.log_likelihood for part in self.parts])
@@ -71,12 +78,13 @@ class Part:
     `normal` is the posterior under the normal part of the prior, which the `factor` tilts.
     """
 
-    def __init__(self, shape: Shape, priors: Priors, integrand: Integrand) -> None:
+    def __init__(self, shape: Shape, priors: Priors, integrand: Integrand, has_bells: bool) -> None:
         self.shape, self.priors = shape, priors
         self.approximation, self.normal = propagation(
             replace(integrand, mean=priors.mean, covariance=priors.covariance)
         )
-        self.factor = CommonFactor(priors, self.approximation, self.normal)
+        self.bunching = Bunching(priors, shape.signs, integrand.likelihoods.dtype) if has_bells else None
+        self.factor = CommonFactor(priors, self.approximation, self.normal, self.bunching)
         self.log_likelihood = self.normal.log_likelihood + self.factor.log_ratio
 
     @cached_property
@@ -97,6 +105,9 @@ class Part:
             - priors.weights * slope_by_factor
         )
         stretch = gradient[:, None] * residual + with_factor[:, None] * regression
+        if self.bunching:
+            gradient -= priors.weights * self.bunching.by_location
+            stretch -= priors.weights[:, None] * priors.loadings * self.bunching.by_scale
         if (size := len(gradient)) > 1:
             specific = np.eye(size)[..., None] - priors.weights[:, None] * priors.loadings
             stretch -= specific * (factor.fan_explains / (size - 1))
@@ -119,6 +130,7 @@ class Part:
             self.shape.present_generators, stretch * priors.scale[:, None] / priors.scale, 2
         )
         scores["tilt"][:], scores["fan"][:] = self.factor.tilt_scores, self.factor.fan_score
+        scores["bunching"][:] = self.factor.bunching_scores
         return scores
 
     @property

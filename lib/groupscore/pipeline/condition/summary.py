@@ -32,7 +32,7 @@ _SCHEMA = pa.schema(
         *((name, NUMBERS) for name in ("coefficients", "covariance", "skewness", "kurtosis", "movements")),
         ("shape_passes", pa.int64()),
         ("against_normal", NUMBERS),
-        *((name, pa.float64()) for name in ("low_class", "high_class")),
+        *((name, pa.float64()) for name in ("low_class", "high_class", "wide_class")),
         *((name, pa.string()) for name in ("added", "rivals", "effects", "promoted", "screening", "reporting_scales")),
         ("terms", pa.string()),
         ("arrays", pa.binary()),
