@@ -132,6 +132,7 @@ def test_heavy_tails_give_a_wide_class_and_the_students_sd():
     assert abs(values.std() - taken.theta.std()) < 0.5 * abs(normal.std() - taken.theta.std())
 
 
+@pytest.mark.slow
 def test_students_who_bunch_above_a_pass_mark_are_counted_within_the_error_between_values():
     taken = assessment("bunched", 12_000)
     model, values, _ = drawn(taken, draws=20)
