@@ -4,7 +4,7 @@
 
 A master and two workers are started, each worker with an executor of one core. Each size is run once, and the
 smallest again with an executor killed during calibration. The script fails unless both executors share the work,
-the bytes that reach the driver stay level, and every run gives the local engine's results.
+the sums that reach the driver stay level, and every run gives the local engine's results.
 """
 
 import argparse
@@ -38,7 +38,6 @@ TWO_CORES = {
     "spark.cores.max": 2,
     "spark.executor.cores": 1,
     "spark.executor.memory": "2g",
-    "spark.sql.shuffle.partitions": 2,
 }
 MID_FIT = re.compile(r"calibrate.* pass 3\b")
 SMALLEST_SHARE, LARGEST_GROWTH, LARGEST_DIFFERENCE = 0.3, 1.25, 1e-6 * SCALE
@@ -135,9 +134,14 @@ def figures(events: list[dict[str, Any]]) -> dict[str, Any]:
     busy: Counter[str] = Counter()
     for task in tasks:
         busy[task["Task Info"]["Executor ID"]] += task["Task Metrics"]["Executor Run Time"] / 1000
-    results = [task["Task Metrics"]["Result Size"] for task in tasks]
+    jobs = [event for event in events if event["Event"] == "SparkListenerJobStart"]
+    # The engine bounds these itself, and a larger study has fewer of them.
+    fetches = [job for job in jobs if "batches to the driver" in job["Properties"].get("spark.job.description", "")]
+    of_batches = {stage for job in fetches for stage in job["Stage IDs"]}
+    results = [task["Task Metrics"]["Result Size"] for task in tasks if task["Stage ID"] not in of_batches]
     shuffled = sum(task["Task Metrics"]["Shuffle Write Metrics"]["Shuffle Bytes Written"] for task in tasks)
     return {
+        "jobs": len(jobs),
         "tasks": len(tasks),
         "tasks lost or repeated": len(ended) - len(tasks),
         "executors lost": sum(event["Event"] == "SparkListenerExecutorRemoved" for event in events),

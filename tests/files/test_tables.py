@@ -68,7 +68,7 @@ def test_students_responses_and_schools_from_the_catalog(tmp_path, spark):
     assert study.ingest()["status"].tolist() == ["skipped"]
     held = study.lake.engine.table(TABLE["table"])
     DeltaTable(tmp_path / "students").delete("state = 2")
-    assert held.count() == 80 and held.rdd.getNumPartitions() == study.lake.engine.width
+    assert held.count() == 80 and held.rdd.getNumPartitions() == study.lake.engine.cluster.width
     with pytest.raises(InputError, match=r"the table intake\.responses.*not in the student file"):
         study.ingest()
     with pytest.raises(InputError, match=r"no table intake\.nobody"):

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -15,7 +14,6 @@ BRIEF_JVM = (
 )
 _SETTINGS = {
     "spark.sql.codegen.cache.maxEntries": 2000,
-    "spark.python.daemon.module": "compiled_daemon",
     "spark.connect.grpc.binding.address": "127.0.0.1",
     "spark.connect.grpc.binding.port": 0,
 }
@@ -35,15 +33,15 @@ def spark(java, tmp_path_factory):
     arguments = [word for name, value in settings.items() for word in ("--conf", f"{name}={value}")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_SUBMIT_ARGS", shlex.join([*arguments, "pyspark-shell"]))
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("workers")), prepend=os.pathsep)
         patch.setenv("JAVA_TOOL_OPTIONS", BRIEF_JVM)
         patch.setenv("GROUPSCORE_SPARK_MEMORY", "2g")
         return spark_session()
 
 
 @pytest.fixture(params=["local", "spark"])
-def engine(request):
-    """The name of each engine in turn."""
+def engine(request, monkeypatch):
+    """The name of each engine in turn. Spark keeps to its own Delta, as it does for a catalog or a URL."""
     if request.param == "spark":
         request.getfixturevalue("spark")
+        monkeypatch.setattr("groupscore.engine.spark.has_plain_paths", lambda session: False)
     return request.param

@@ -13,6 +13,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -61,6 +62,14 @@ class DeltaFiles(Upkeep):
 
     def exists(self) -> bool:
         return self._open() is not None
+
+    def is_plain(self) -> bool:
+        """Whether the table is absent, or has no feature that this class does not know."""
+        try:
+            table = self._open()
+        except (InputError, DeltaError):
+            return False
+        return table is None or table.protocol().min_writer_version <= 2
 
     def reader(self, selection: Selection) -> Callable[[Sequence[int]], pa.Table | None]:
         """A function that reads the selection's rows in some parts, as the table stands now."""
@@ -303,6 +312,18 @@ def _by_partition(rows: pa.Table, keys: Sequence[str]) -> list[pa.Table]:
         return [rows]
     labels = values_of(whole(rows[keys[0]]).dictionary_encode().indices)
     return [each for _, piece in split_by(rows, labels) for each in _by_partition(piece, keys[1:])]
+
+
+def splits_of(
+    selections: Sequence[Selection], groups: Sequence[Sequence[int]]
+) -> list[Callable[[], list[list[pa.Table | None]]]]:
+    """For each group of parts, a function by which any worker reads its rows of every selection."""
+    readers = [DeltaFiles(selection.location).reader(selection) for selection in selections]
+
+    def load(parts: Sequence[int]) -> list[list[pa.Table | None]]:
+        return [[read(parts) for read in readers]]
+
+    return [partial(load, parts) for parts in groups]
 
 
 def _is_conflict(error: Exception) -> bool:

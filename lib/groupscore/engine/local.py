@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError
-from groupscore.engine.delta_files import DeltaFiles
+from groupscore.engine.delta_files import DeltaFiles, splits_of
 from groupscore.engine.protocol import Dataset, Engine, Location, Selection, Upkeep
 from groupscore.engine.spill import Budget, Shelf
 
@@ -69,12 +69,7 @@ class LocalEngine(Engine):
         raise InputError(f"'{name}' is a table in a catalog, which only Spark can reach. Use --engine spark.")
 
     def scan(self, selections: Sequence[Selection], groups: Sequence[Sequence[int]]) -> Dataset[list[pa.Table | None]]:
-        readers = [DeltaFiles(selection.location).reader(selection) for selection in selections]
-
-        def load(parts: Sequence[int]) -> list[list[pa.Table | None]]:
-            return [[read(parts) for read in readers]]
-
-        return self.read([partial(load, parts) for parts in groups])
+        return self.read(splits_of(selections, groups))
 
     def fetch(self, location: Location, fingerprints: Sequence[str] | None = None) -> pa.Table | None:
         return DeltaFiles(location).fetch(fingerprints)

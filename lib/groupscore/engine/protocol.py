@@ -186,6 +186,10 @@ class Engine(ABC):
     def upkeep(self, location: Location) -> Upkeep | None:
         """The means to take things out of a table, or None if it does not exist."""
 
+    def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
+        """The results of fits that only read. An engine that one of them would leave partly idle runs several."""
+        return [fit() for fit in fits]
+
     @abstractmethod
     def release(self) -> None:
         """Free whatever `keep` holds."""

@@ -24,6 +24,11 @@ def is_connect(session: Any) -> bool:
     return ".connect." in type(session).__module__
 
 
+def has_plain_paths(session: Any) -> bool:
+    """Whether a path means to Spark what it means here. On Hadoop or Databricks it does not, nor need it remotely."""
+    return not is_connect(session) and session.sql("SET fs.defaultFS").collect()[0][1].startswith("file:")
+
+
 def is_lost_file(error: Exception) -> bool:
     """Whether a job failed on a file that is missing or damaged, and not on a permission or a connection."""
     return bool(_LOST_FILE.search(f"{error} {error.__cause__ or ''}"))

@@ -54,6 +54,12 @@ def _one_machine(spark: str) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.sql.shuffle.partitions": str(available_cores()),
         "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.python.daemon.module": "groupscore.engine.spark_daemon",
+        # Tasks are sized beforehand, and planning again costs a job for each kept dataset.
+        "spark.sql.adaptive.enabled": "false",
+        # Pickles of numbers do not repay compression on a local disk.
+        "spark.shuffle.compress": "false",
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
@@ -101,14 +101,21 @@ class ModelFitter:
 
     def screen(self, ingested: Ingested, models: list[Model]) -> Waiting:
         """Choose each model's own terms. One that cannot be screened is left out, and its fit says why."""
-        small, kept, evidence = _in_one_task(models), None, {}
-        large: dict[str, Any] = {}
+        small = {model.name: model for model in _in_one_task(models)}
+        kept = None
         if small:
-            named = {model.name: model for model in small}
-            kept = self._whole(ingested, small).expand(lambda whole: self._screened(named[whole[0]], whole[1])).keep()
-            evidence = kept.sum(lambda named: {named[0]: named[1].evidence})
-        for model in (model for model in models if model not in small):
-            large |= dict(self._screened(model, self._batches(ingested, model)))
+            whole = self._whole(ingested, list(small.values()))
+            kept = whole.expand(lambda named: self._screened(small[named[0]], named[1])).keep()
+
+        def of_small() -> Sums:
+            return kept.sum(lambda named: {named[0]: named[1].evidence}) if kept else {}
+
+        def of_large(model: Model) -> dict[str, Screened]:
+            return dict(self._screened(model, self._batches(ingested, model)))
+
+        others: list[Callable[[], Sums]] = [partial(of_large, model) for model in models if model.name not in small]
+        evidence, *found = ingested.lake.engine.side_by_side([of_small, *others])
+        large = {name: screened for each in found for name, screened in each.items()}
         return Waiting(evidence | {name: each.evidence for name, each in large.items()}, kept, large)
 
     def fit_all(
@@ -117,23 +124,26 @@ class ModelFitter:
         """A row for each model by name, and the draws of the students whose model could be fitted."""
         small = {model.name: model for model in _in_one_task(models)}
         unscreened = [model for name, model in small.items() if name not in waiting.evidence]
-        rows: list[ModelRow] = []
-        datasets: list[Any] = []
         if small:
             log.info("condition: fitting %d models side by side", len(small))
-        sources: list[Any] = [waiting.small if small else None, unscreened and self._whole(ingested, unscreened)]
-        for source in filter(None, sources):
+
+        def of_small(source: Dataset[Any]) -> tuple[list[ModelRow], Any]:
             # A task gives its model's row and then its draws. The rows come here; the draws stay with the workers.
             fitted = source.expand(partial(self._fit_whole, small)).keep()
-            rows += fitted.sum(lambda result: {"rows": [result] if isinstance(result, dict) else []}).get("rows", [])
-            datasets.append(fitted.expand(lambda result: [] if isinstance(result, dict) else [result]))
-        for model in (model for model in models if model.name not in small):
+            rows = fitted.sum(lambda result: {"rows": [result] if isinstance(result, dict) else []}).get("rows", [])
+            return rows, fitted.expand(lambda result: [] if isinstance(result, dict) else [result])
+
+        def of_large(model: Model) -> tuple[list[ModelRow], Any]:
             row, draws = self._fit(model, waiting.large.get(model.name) or self._batches(ingested, model))
-            rows.append(row)
-            if draws is not None:
-                datasets.append(draws.keep())
+            return [row], draws and draws.keep()
+
+        sources: list[Any] = [waiting.small if small else None, unscreened and self._whole(ingested, unscreened)]
+        fits = [partial(of_small, source) for source in sources if source]
+        fits += [partial(of_large, model) for model in models if model.name not in small]
+        found = ingested.lake.engine.side_by_side(fits)
+        datasets = [draws for _, draws in found if draws]
         everyone = reduce(lambda left, right: left.union(right), datasets) if datasets else None
-        return {row["model"]: row for row in rows}, everyone
+        return {row["model"]: row for rows, _ in found for row in rows}, everyone
 
     def _batches(self, ingested: Ingested, model: Model) -> Dataset[ConditioningBatch]:
         return self._pieces(ingested, [model.value]).map(partial(self._batch, model))
