@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from groupscore.common.arrays import Floats
 from groupscore.population.contrasts import Coding, Contrasts
 from groupscore.population.drawn_model import DrawnModel
 from groupscore.population.model import Specification
@@ -35,6 +36,7 @@ def stored_cells(model: ScoringModel, specification: Specification) -> dict[str,
         "components": contrasts.components,
         "products": np.array(model.products).tolist(),
         "classes": [list(map(int, shape.classes)) for shape in drawn.shapes],
+        "effects": _effect_names(specification.subscales),
         **{name: getattr(specification, name) for name in _OF_DRAWS},
     }
     arrays = _named("model", model, _OF_MODEL) | _named("drawn", drawn, _OF_DRAWN)
@@ -58,16 +60,23 @@ def stored_model(row: Mapping[str, Any]) -> tuple[ScoringModel, Specification]:
     def fields(owner: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {name: arrays.get(f"{owner}.{name}") for name in names}
 
+    def by_name(stored: Floats) -> Floats:
+        """An effect that the release which stored these did not have is 0."""
+        rows = dict(zip(terms["effects"], stored, strict=True))
+        return np.array([rows.get(name, 0 * stored[0]) for name in _effect_names(terms["subscales"])])
+
     shapes = [
         Shape(
             **fields(f"shape{number}", _OF_SHAPE),
             reporting=Reporting(**fields(f"reporting{number}", _OF_REPORTING)),
-            effects=Effects(arrays[f"effects{number}"], len(terms["subscales"])),
+            effects=Effects(by_name(arrays[f"effects{number}"]), len(terms["subscales"])),
             classes=tuple(classes),
         )
         for number, classes in enumerate(terms["classes"])
     ]
     errors: dict[str, Any] = {name: list(arrays[name].astype(float)) for name in _ERRORS}
+    if shapes:
+        errors["other_errors"] = list(map(by_name, errors["other_errors"]))
     codings = {each["name"]: Coding(**each) for each in terms["codings"]}
     model = ScoringModel(
         contrasts=Contrasts(codings, list(map(tuple, terms["main"])), list(map(tuple, terms["components"]))),
@@ -78,6 +87,10 @@ def stored_model(row: Mapping[str, Any]) -> tuple[ScoringModel, Specification]:
         **fields("model", _OF_MODEL),
     )
     return model, Specification(**{name: terms[name] for name in _OF_DRAWS})
+
+
+def _effect_names(subscales: list[str]) -> list[str]:
+    return Effects.zeros(len(subscales), 0).labels(subscales)
 
 
 def _named(owner: str, value: Any, names: tuple[str, ...]) -> dict[str, Any]:
