@@ -270,12 +270,12 @@ def _pass(
     posterior = ShapedPosterior(splines, shape, block, block.predictors.dense(), testing_bunching)
     root = np.sqrt(block.weight)
     of_effects, reporting = posterior.scores.values, posterior.priors.reporting * root
-    scores = of_effects[effect]
-    scores *= reporting[variable]
+    scores = of_effects.astype(splines.dtype)[effect]
+    scores *= reporting.astype(splines.dtype)[variable]
     return {
         "log_likelihood": posterior.log_likelihood @ block.weight,
-        "scores": scores @ root,
-        "outer": scores @ scores.T,
+        "scores": ((of_effects * root) @ reporting.T)[effect, variable],
+        "outer": (scores @ scores.T).astype(float),
         "squares": of_effects**2 @ block.weight,
         "products": reporting @ reporting.T,
         "shares": posterior.membership @ block.weight,
