@@ -1,8 +1,10 @@
 """Parquet folders, Delta tables and DataFrames: which rows and columns they give, and in what order."""
 
 import json
+import pickle
 import struct
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,6 +13,7 @@ from deltalake import DeltaTable, write_deltalake
 from groupscore import InputError, save
 from groupscore.engine.protocol import ROW
 from groupscore.files import parquet
+from groupscore.files.columnar import read_frame
 from groupscore.files.readers import open_sources
 from support.studies import plain_study
 
@@ -187,3 +190,9 @@ def test_a_stata_file_has_the_format_that_every_edition_opens(tmp_path):
     save(pd.DataFrame({"town": ["Türkiye"]}), tmp_path / "t.dta")
     assert b"<release>118</release>" in (tmp_path / "t.dta").read_bytes()
     assert pd.read_stata(tmp_path / "t.dta")["town"].tolist() == ["Türkiye"]
+
+
+def test_no_split_of_a_wide_frame_passes_the_size_of_a_row_on_serverless_compute():
+    source = read_frame(pd.DataFrame(np.zeros((30_000, 600))), "wide")
+    assert max(len(pickle.dumps(split)) for split in source.splits) < 128e6
+    assert [row for split in source.splits for rows in split() for row in rows[ROW].to_pylist()] == [*range(1, 30_001)]

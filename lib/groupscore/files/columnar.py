@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from groupscore.common.addresses import CatalogTable
@@ -17,6 +18,8 @@ from groupscore.files.values import plain_number
 _LABELS = b"groupscore.labels"
 _MOST_CATEGORIES = 20
 _ROWS_IN_A_PARTITION = 100_000
+# A split travels to Spark as one row, which serverless compute limits to 128 MB.
+_BYTES_IN_A_SPLIT = 2**26
 
 
 def typed_source(name: str, schema: pa.Schema, splits: list[Any], declared: dict[str, Declared]) -> Source:
@@ -112,12 +115,17 @@ def read_frame(frame: Any, name: str) -> Source:
             cells = _arrow_column(series)
         arrays.append(as_type(cells, plain_type(cells.type)))
     table = pa.Table.from_arrays(arrays, list(map(str, frame.columns)))
-    splits = [
-        partial(numbered, [table.take(pa.array(range(part.start, part.stop)))], part.start + 1)
-        for part in slices(len(table), BATCH_ROWS)
-    ]
     quantities = frozenset(column for column, each in declared.items() if each.is_quantity)
-    return replace(typed_source(name, table.schema, splits, declared), untyped=quantities)
+    return replace(typed_source(name, table.schema, splits_in_memory(table), declared), untyped=quantities)
+
+
+def splits_in_memory(table: pa.Table) -> list[Any]:
+    """Each holds a copy of its rows, because a pickled slice carries its whole parent."""
+    rows = max(1, min(BATCH_ROWS, _BYTES_IN_A_SPLIT * len(table) // (table.nbytes + 1)))
+    return [
+        partial(numbered, [table.take(np.arange(part.start, part.stop))], part.start + 1)
+        for part in slices(len(table), rows)
+    ]
 
 
 def _categorical(column: Any) -> tuple[pa.Array, Declared]:

@@ -10,7 +10,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,11 @@ import pyarrow as pa
 from rdata.conversion import convert_char
 from rdata.parser import RObject, RObjectType, parse_data
 
-from groupscore.common.arrays import slices
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.names import folded
-from groupscore.files.columnar import typed_source
+from groupscore.files.columnar import splits_in_memory, typed_source
 from groupscore.files.encoding import stated_encoding
-from groupscore.files.source import BATCH_ROWS, Declared, Source, numbered
+from groupscore.files.source import Declared, Source
 from groupscore.files.storage import digest, open_stream, stem_and_suffix
 from groupscore.files.values import as_numbers
 
@@ -46,14 +45,10 @@ def read_r_data(path: str, name: str | None, purpose: str, encoding: str | None)
 
 
 def _source(path: str, table: pa.Table, declared: dict[str, Declared]) -> Source:
-    splits = [
-        partial(numbered, [table.take(np.arange(part.start, part.stop))], part.start + 1)
-        for part in slices(len(table), BATCH_ROWS)
-    ]
     # haven::as_factor makes a factor of any column that has a label, even of a continuous scale.
     scales = frozenset(column for column, each in declared.items() if _is_scale(each.order))
     declared = {column: replace(each, order=()) if column in scales else each for column, each in declared.items()}
-    source = typed_source(path, table.schema, splits, declared)
+    source = typed_source(path, table.schema, splits_in_memory(table), declared)
     doubles = frozenset(field.name for field in table.schema if pa.types.is_floating(field.type))
     return replace(source, files=(path,), untyped=scales, whole_numbers=source.whole_numbers | doubles)
 

@@ -9,6 +9,7 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Border, Font, Side
 from openpyxl.utils import get_column_letter
 
+from groupscore.files.writers.safety import save_zipped
 from groupscore.paper.table import Cell, Grid
 
 _RULE = Side("thin")
@@ -48,7 +49,7 @@ def write_xlsx(grid: Grid, path: Path) -> None:
         sheet.merge_cells(None, at, 1, at, len(widths))
         # A merged cell does not grow to fit its text.
         sheet.row_dimensions[at].height = _LINE_POINTS * (1 + len(note) // sum(widths))
-    book.save(path)
+    save_zipped(book, path)
 
 
 def _fill(sheet: Any, row: int, cells: list[Cell], split: list[bool], stubs: int) -> None:

@@ -12,6 +12,7 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Inches, Pt
 
+from groupscore.files.writers.safety import save_zipped
 from groupscore.paper.table import Cell, Grid
 
 _POINTS, _SMALLEST_POINTS = 10, 6
@@ -50,7 +51,7 @@ def write_docx(grid: Grid, path: Path) -> None:
         note = document.add_paragraph()
         note.add_run(letter).font.superscript = True
         note.add_run(f" {flag}")
-    document.save(str(path))
+    save_zipped(document, path)
 
 
 def _fit(page: Any, grid: Grid) -> tuple[list[float], int]:

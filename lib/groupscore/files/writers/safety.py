@@ -1,6 +1,7 @@
 """What every written file observes: it appears whole or not at all, and its text stays text."""
 
 import contextlib
+import io
 import re
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,13 @@ _FORMULA = re.compile(r"\s*[=@]|\s*[+-](?![\d.,eE+-]*$)|[\t\r]")
 def as_cell(value: Any) -> Any:
     """A spreadsheet runs a CSV cell that starts like a formula; a leading apostrophe keeps it text."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def save_zipped(document: Any, path: Path) -> None:
+    """Save a workbook or a Word document. A zip file's writer goes back, which a Databricks volume refuses."""
+    content = io.BytesIO()
+    document.save(content)
+    path.write_bytes(content.getbuffer())
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 from groupscore.common import limits
 from groupscore.files.excel import LABEL_COLUMNS, LABEL_SHEET
 from groupscore.files.writers.labelled import Labelled, exact_in_doubles
+from groupscore.files.writers.safety import save_zipped
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_575, 16_384
 _LARGEST_SHOWN_WHOLE = 10**15 - 1
@@ -38,7 +39,7 @@ def write_xlsx(table: Labelled, path: Path) -> None:
         sheet = book.create_sheet(LABEL_SHEET)
         for entry in [LABEL_COLUMNS, *entries]:
             _append(sheet, entry)
-    book.save(path)
+    save_zipped(book, path)
 
 
 def _append(sheet: Any, row: Any) -> None:
