@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow generate lint bench floors wheel chromium seaweedfs ci ci-test ci-floors
+.PHONY: demo test test-slow generate lint bench floors wheel chromium seaweedfs azurite oldest-spark newest-spark ci ci-test ci-floors ci-sparks
 
 demo: .venv/installed
 	$(BIN)/groupscore demo demo
@@ -27,6 +27,9 @@ bench: .venv/installed-dev
 floors:
 	PYTHON=$(PYTHON) .ci/test-floors
 
+oldest-spark newest-spark:
+	PYTHON=$(PYTHON) .ci/test-spark $(@:-spark=)
+
 wheel:
 	PYTHON=$(PYTHON) .ci/check-install wheel
 
@@ -36,15 +39,23 @@ chromium:
 seaweedfs: | $(BIN)/python
 	.ci/install-seaweedfs
 
-# What .ci/run makes. Its tests skip nothing, so they wait for the programs that they drive.
-ci: ci-test ci-floors lint wheel
+azurite: | $(BIN)/python
+	.ci/install-azurite
 
-ci-test: .venv/installed-dev chromium seaweedfs
+# What .ci/run makes. Its tests skip nothing, so they wait for the programs that they drive.
+ci: ci-test ci-floors ci-sparks lint wheel
+
+ci-test: .venv/installed-dev chromium seaweedfs azurite
 	$(MAKE) test
 	$(MAKE) test-slow
 
 ci-floors: seaweedfs
 	$(MAKE) floors
+
+# One after the other, so that fewer JVMs share the machine.
+ci-sparks:
+	$(MAKE) oldest-spark
+	$(MAKE) newest-spark
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

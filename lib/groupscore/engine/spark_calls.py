@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from groupscore.engine.activity import job_name
+from groupscore.engine.spark_setup import refuse_faulty_setup
 
 _DESCRIPTION = "spark.job.description"
 _LOST_FILE = re.compile(
@@ -78,4 +79,7 @@ def named_jobs(session: Any, step: str | None = None) -> Iterator[None]:
             yield
         except (KeyboardInterrupt, SystemExit):
             cancel(tag)
+            raise
+        except Exception as error:
+            refuse_faulty_setup(error)
             raise

@@ -8,6 +8,7 @@ from typing import Any
 
 from groupscore.common.errors import InputError
 from groupscore.engine.local import available_cores
+from groupscore.engine.spark_setup import refuse_faulty_setup
 from groupscore.engine.spark_versions import delta_package, require_pandas_for
 
 _DELTA = {
@@ -32,12 +33,16 @@ def spark_session() -> Any:
         return SparkSession.builder.getOrCreate()
     submitted = "PYSPARK_GATEWAY_PORT" in os.environ
     settings: dict[str, Any] = _DELTA if submitted else _DELTA | _one_machine(pyspark.__version__)
-    return SparkSession.builder.appName("groupscore").config(map=settings).getOrCreate()
+    try:
+        return SparkSession.builder.appName("groupscore").config(map=settings).getOrCreate()
+    except Exception as error:
+        refuse_faulty_setup(error)
+        raise
 
 
 def _one_machine(spark: str) -> dict[str, str]:
     if not (shutil.which("java") or "JAVA_HOME" in os.environ):
-        raise InputError("The Spark engine needs Java 17 or later. Install it, or use --engine local.")
+        raise InputError("The Spark engine needs Java 17. Install it, or use --engine local.")
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Spark's ports have no authentication, and this machine holds student data.
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -45,6 +50,8 @@ def _one_machine(spark: str) -> dict[str, str]:
     return {
         "spark.master": f"local[{available_cores()}]",
         **({"spark.jars": jars} if jars else {"spark.jars.packages": delta_package(spark)}),
+        # This session has Spark's own catalog, so it need not download a client of Unity Catalog.
+        "spark.jars.excludes": "io.unitycatalog:unitycatalog-client,io.unitycatalog:unitycatalog-hadoop",
         "spark.driver.memory": memory,
         "spark.driver.extraJavaOptions": f"{_THROUGHPUT} -Xms{memory}",
         # Kept batches must leave room for the copies that a task makes of the one that it reads.

@@ -16,16 +16,18 @@ _DELTA: dict[tuple[int, ...], str] = {
     (4, 2): "delta-spark_4.2_2.13:4.4.1",
     (4, 3): "delta-spark_4.3_2.13:4.5.0",
 }
-_OLDEST_FOR_DELTA, _FIRST_WITH_PANDAS_3 = (3, 5, 3), (4, 3)
+_WITHOUT_DELTA = ((3, 5, 0), (3, 5, 1), (3, 5, 2), (4, 0, 0))
+# It still warns of pandas 3, but the tests pass.
+_FIRST_WITH_PANDAS_3 = (4, 3)
 _SUPPORTED = "Spark {}.{} to {}.{}".format(*min(_DELTA), *max(_DELTA))
 
 
 def delta_package(spark: str) -> str:
     """The Maven coordinates of Delta for that version of Spark."""
-    if _numbers(spark)[:2] not in _DELTA or _numbers(spark) < _OLDEST_FOR_DELTA:
+    if _numbers(spark)[:2] not in _DELTA or _numbers(spark) in _WITHOUT_DELTA:
         raise InputError(
-            f"groupscore has no Delta Lake for pyspark {spark}. It starts {_SUPPORTED}, and of 3.5 needs 3.5.3 or "
-            "later. Install one of those with pip install '.[spark]' in a clone, or pass a session that has Delta."
+            f"groupscore has no Delta Lake for pyspark {spark}. It starts {_SUPPORTED}, but not 3.5.0 to 3.5.2 or "
+            "4.0.0. Install another with pip install '.[spark]' in a clone, or pass a session that has Delta."
         )
     return f"io.delta:{_DELTA[_numbers(spark)[:2]]}"
 
