@@ -32,6 +32,18 @@ def client_environment(endpoint):
 
 
 @contextlib.contextmanager
+def only_environment(prefixes, variables):
+    """These variables stand in place of all that start so, and no proxy is set."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.upper().startswith(prefixes) or name.upper().endswith("_PROXY"):
+                patch.delenv(name)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        yield
+
+
+@contextlib.contextmanager
 def object_store(folder):
     """Gives the endpoint of a server that has one empty bucket, and a filesystem for it."""
     weed = shutil.which("weed", path=f"{ROOT}/.venv/seaweedfs/bin{os.pathsep}{os.environ['PATH']}")
@@ -62,11 +74,7 @@ def object_store(folder):
     }
     endpoint, log = f"http://127.0.0.1:{ports['s3.port']}", folder / "server.log"
     command = [weed, "-logtostderr", "server", *(f"-{name}={value}" for name, value in options.items())]
-    with log.open("w") as output, pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.upper().startswith("AWS_") or name.upper().endswith("_PROXY")]:
-            patch.delenv(name)
-        for name, value in client_environment(endpoint).items():
-            patch.setenv(name, value)
+    with log.open("w") as output, only_environment(("AWS_",), client_environment(endpoint)):
         server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         try:
             filesystem = fs.S3FileSystem(

@@ -8,6 +8,8 @@ from typing import Any
 # In abfss://container@account the part before the @ is no secret. A secret key may hold a slash.
 _USER = re.compile(r"(?<=://)(?<!abfs://)(?<!abfss://)(?<!wasb://)(?<!wasbs://)(?:[^\s/@:]*:\S*|[^\s/@]+)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s=]*=[^\s'\"]*?(?=[.,:;)\]]*(?:[\s'\"]|$))")
+# A space in a path hides where its URL began, so Azure's signature is also known by its name.
+_SIGNATURE = re.compile(r"(?<=[?&]sig=)[\w%+/=]+")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,16 @@ def is_url(address: str) -> bool:
 
 def inside(address: str, name: str) -> str:
     """The address of something in a folder. A URL keeps its query at the end."""
-    folder, mark, query = address.partition("?") if is_url(address) else (address, "", "")
-    return f"{folder.rstrip('/')}/{name}{mark}{query}"
+    folder, query = split_query(address)
+    return f"{folder.rstrip('/')}/{name}{query}"
+
+
+def split_query(address: str) -> tuple[str, str]:
+    """An address up to its query, and the query with its question mark. One with no = after it is a glob's."""
+    before, mark, after = address.rpartition("?")
+    return (before, mark + after) if is_url(address) and mark and "=" in after else (address, "")
 
 
 def without_credentials(text: str) -> str:
     """The text with the user, the password and the query of each URL in it masked."""
-    return _QUERY.sub(r"\1?***", _USER.sub("***@", text))
+    return _SIGNATURE.sub("***", _QUERY.sub(r"\1?***", _USER.sub("***@", text)))

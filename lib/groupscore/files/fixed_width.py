@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from groupscore.common.addresses import split_query
 from groupscore.common.errors import InputError
 from groupscore.common.names import folded
 from groupscore.files.source import BATCH_ROWS, Code, Declared, Source, numbered
@@ -41,8 +42,9 @@ def read_fixed_width(path: str, layout: str | None) -> Source:
 
 def _layout_beside(path: str) -> str:
     wanted = f"{stem_and_suffix(path)[0]}.fr2"
-    for candidate in children(path.rpartition("/")[0] or "."):
-        if folded(candidate) == folded(wanted):
+    place, query = split_query(path)
+    for candidate in children((place.rpartition("/")[0] or ".") + query):
+        if folded(candidate) == folded(wanted + query):
             return candidate
     raise InputError(f"{path} is read as fixed width, but there is no {wanted}. Give its `layout`.")
 

@@ -13,9 +13,10 @@ import pyarrow as pa
 import xxhash
 from pyarrow import fs
 
-from groupscore.common.addresses import inside, is_url
+from groupscore.common.addresses import inside, is_url, split_query
 from groupscore.common.errors import InputError
 from groupscore.engine.filesystems import locate
+from groupscore.engine.stores import bucket_of
 
 _COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4)$", re.IGNORECASE)
 # Some file systems keep their times to two seconds, so a write that soon after another may leave no trace in them.
@@ -36,7 +37,11 @@ def open_file(path: str) -> pa.NativeFile:
 
 def kind_of(path: str) -> Any:
     filesystem, inner = locate(path)
-    return filesystem.get_file_info(inner).type
+    kind = filesystem.get_file_info(inner).type
+    # On Azure, pyarrow overlooks a folder such as `data` that stands beside one such as `data-old`.
+    if kind == fs.FileType.NotFound and filesystem.type_name == "abfs":
+        return fs.FileType.Directory if filesystem.get_file_info(fs.FileSelector(inner, allow_not_found=True)) else kind
+    return kind
 
 
 def size_of(path: str) -> int:
@@ -59,7 +64,9 @@ def matching(pattern: str) -> list[str]:
     if kind_of(pattern) != fs.FileType.NotFound:
         return [pattern]
     if is_url(pattern):
-        found = [path for path in children(pattern.rpartition("/")[0]) if fnmatch.fnmatchcase(path, pattern)]
+        place, query = split_query(pattern)
+        folder, _, name = place.rpartition("/")
+        found = [child(folder + query, each) for each in names_in(folder + query) if fnmatch.fnmatchcase(each, name)]
     else:
         found = sorted(glob.glob(pattern, recursive=True))
     if not found:
@@ -73,8 +80,8 @@ def children(folder: str) -> list[str]:
 
 
 def child(folder: str, name: str) -> str:
-    """The address of a file in a folder. `locate` takes an S3 address as it stands, and decodes other URLs."""
-    return inside(folder, quote(name, safe="/=") if is_url(folder) and not folder.startswith("s3") else name)
+    """The address of a file in a folder. `locate` takes a bucket's address as it stands, and decodes other URLs."""
+    return inside(folder, quote(name, safe="/=") if is_url(folder) and not bucket_of(folder) else name)
 
 
 def names_in(folder: str, recursive: bool = False) -> list[str]:
