@@ -7,7 +7,7 @@ import tarfile
 import pandas as pd
 import pytest
 from deltalake import DeltaTable
-from groupscore import GateError, Study
+from groupscore import GateError, InputError, Study
 from groupscore.lake.schemas import FORMAT_VERSION
 from support.deliveries import killed, when_logged
 from support.shared import ROOT
@@ -43,6 +43,18 @@ def test_its_students_give_the_estimates_that_it_stored(folder, engine):
     found = Study.load(folder / "study.yaml", engine=engine).estimate("composite", by="sex")
     for column in ("estimate", "se"):
         assert found[column].tolist() == pytest.approx(stored[column].tolist(), abs=1e-9)
+
+
+def test_its_stored_models_score_its_students_as_they_did(folder):
+    study = Study.load(folder / "study.yaml")
+    if study.export("runs")["format_version"].max() == 1:
+        with pytest.raises(InputError, match=r"release 0\.1\.0.*condition --force"):
+            study.score(students=folder / "students.parquet")
+        return
+    scored = study.score(students=folder / "students.parquet").set_index("id")
+    for table in ("posteriors", "scores"):
+        stored = pd.read_csv(folder / f"expected/{table}.csv").set_index("id")
+        pd.testing.assert_frame_equal(scored.loc[stored.index, stored.columns], stored, atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("spelling", ["{}", "{}.0"])
