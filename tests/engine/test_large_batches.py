@@ -3,7 +3,9 @@
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
 from groupscore.engine.choice import open_engine
+from groupscore.engine.tables import matrix_column, taken
 
 
 def test_a_large_batch_comes_back_whole(engine):
@@ -22,3 +24,13 @@ def test_large_sums_of_many_tasks_all_arrive(spark):
     nine = reduce(lambda left, right: left.union(right), [one] * 9)
     assert (nine.sum(lambda value: {"total": np.full(100_000, value)})["total"] == 27).all()
     running.release()
+
+
+def test_taken_gives_what_arrow_gives():
+    matrix = np.arange(18.0).reshape(6, 3)
+    ragged, gaps = [[1.0] * size for size in range(6)], [[1.0], None, [2.0], [None], [3.0], [4.0]]
+    table = pa.table(
+        {"n": range(6), "even": matrix_column(matrix), "ragged": ragged, "gaps": gaps, "more": matrix.tolist()}
+    )
+    for rows in (table, table[2:], pa.concat_tables([table[3:], table[:3]]), table.select(["even"])):
+        assert taken(rows, np.array([3, 0, 0, 2])).equals(rows.take([3, 0, 0, 2]))

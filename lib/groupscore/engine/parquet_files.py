@@ -19,14 +19,14 @@ _PLAIN_TYPES = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
 
 def write_parquet(table: pa.Table, sink: Any) -> None:
     """With no statistics, which would be students' values, and with a checksum on each page."""
-    repetitive, codecs = [], {}
+    repetitive, codecs = list[str](), dict[str, str]()
     for field, column in zip(table.schema, table.columns, strict=True):
-        is_list = pa.types.is_list(field.type)
-        leaf = f"{field.name}.list.element" if is_list else field.name
-        # Snappy is quicker for a small column, but saves nothing on a list of draws.
-        codecs[leaf] = "zstd" if is_list else "snappy"
+        leaves = _leaves(field)
+        # Snappy is quicker for a small column, but saves nothing on draws and parameters.
+        is_dense = pa.types.is_nested(field.type) or field.type in (pa.float32(), pa.binary())
+        codecs |= dict.fromkeys(leaves, "zstd" if is_dense else "snappy")
         if field.name not in _UNIQUE and _repeats(column):
-            repetitive.append(leaf)
+            repetitive += leaves
     pq.write_table(
         table,
         sink,
@@ -36,6 +36,13 @@ def write_parquet(table: pa.Table, sink: Any) -> None:
         write_page_checksum=True,
         store_schema=False,
     )
+
+
+def _leaves(field: pa.Field) -> list[str]:
+    """Parquet's names for the parts of a column."""
+    if pa.types.is_map(field.type):
+        return [f"{field.name}.key_value.{part}" for part in ("key", "value")]
+    return [f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name]
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:

@@ -23,11 +23,30 @@ def values_of(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return whole(column).to_numpy(zero_copy_only=False)
 
 
+def taken(table: pa.Table, rows: Ints) -> pa.Table:
+    """Those rows. Arrow takes a list's numbers one by one, so lists of one length go as the rows of a matrix."""
+    matrices = [place for place, kind in enumerate(table.schema.types) if _is_matrix(kind, table, place)]
+    result = table.select([place for place in range(table.num_columns) if place not in matrices]).take(rows)
+    for place in matrices:
+        field, lists = table.field(place), whole(table.column(place))
+        matrix = matrix_of(lists, len(lists[0])).take(rows, axis=0)
+        result = result.add_column(place, field, matrix_column(matrix).cast(field.type))
+    return result
+
+
+def _is_matrix(kind: pa.DataType, table: pa.Table, place: int) -> bool:
+    """Never the first column, since a table with no columns has no rows to take."""
+    if not (pa.types.is_list(kind) and kind.value_type == pa.float64() and len(table) and place):
+        return False
+    lists = whole(table.column(place))
+    return not (lists.null_count or lists.values.null_count or np.diff(values_of(lists.offsets), 2).any())
+
+
 def split_by(table: pa.Table, labels: Ints) -> Iterator[tuple[int, pa.Table]]:
     """The rows of each label, in their order. Pieces are copies: a pickled slice carries its whole parent."""
     order = np.argsort(labels, kind="stable")
     for start, stop in pairwise([*run_starts(labels[order]).tolist(), len(order)]):
-        yield int(labels[order[start]]), table if stop - start == len(order) else table.take(order[start:stop])
+        yield int(labels[order[start]]), table if stop - start == len(order) else taken(table, order[start:stop])
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:

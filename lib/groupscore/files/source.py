@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -118,3 +119,8 @@ def numbered(batches: Iterable[pa.Table | pa.RecordBatch], first: int = 1) -> It
     for batch in batches:
         yield pa.table(batch).append_column(ROW, [np.arange(first, first + len(batch))])
         first += len(batch)
+
+
+def unlike_the_last(sources: Iterable[Source]) -> list[Source]:
+    """Without those whose columns and labels repeat the source's before, as the files of fifty states do."""
+    return [next(alike) for _, alike in groupby(sources, lambda source: (source.columns, source.declared))]

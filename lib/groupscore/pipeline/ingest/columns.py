@@ -13,7 +13,7 @@ from groupscore.common import limits
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.names import folded, matches, numbered_like
 from groupscore.data.missing import Statements
-from groupscore.files.source import Declared, Source, find_column
+from groupscore.files.source import Declared, Source, find_column, unlike_the_last
 from groupscore.files.values import code_text, plain_number
 from groupscore.lake.variables import BACKGROUND, DESIGN, ITEM, PLAUSIBLE, Variable, lone_value_error
 from groupscore.pipeline.ingest.disputed_labels import refuse_moved_labels
@@ -207,7 +207,7 @@ def _lone_values(sources: list[Source], scores: Iterable[list[str]], settings: S
 
     One plausible value of several has no imputation error, so a study must ask before it is used as a variable.
     """
-    columns = {column for source in sources for column in members_of(plausible_families(source))}
+    columns = {column for source in unlike_the_last(sources) for column in members_of(plausible_families(source))}
     columns |= {column for values in scores if len(values) > 1 for column in values}
     stated = set(map(folded, settings.variables))
     asked = {name: name in stated for name in map(folded, columns)}

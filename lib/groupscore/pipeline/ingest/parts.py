@@ -11,7 +11,7 @@ import pyarrow as pa
 from groupscore.common.batches import Sums
 from groupscore.common.errors import InputError
 from groupscore.engine.protocol import PART, Dataset
-from groupscore.engine.tables import joined, split_by, values_of, with_columns
+from groupscore.engine.tables import joined, split_by, taken, values_of, with_columns
 from groupscore.lake.schemas import KEY
 
 _SMALLEST_PART, _LARGEST_PART, _PARTS_BEFORE_GROWING = 16_000, 64_000, 256
@@ -50,7 +50,7 @@ class Partitioning:
 def in_lake_order(table: pa.Table) -> pa.Table:
     """The rows sorted by school and student."""
     order = np.lexsort((values_of(table[KEY]), values_of(table["school"])))
-    return table if (np.diff(order) > 0).all() else table.take(order)
+    return table if (np.diff(order) > 0).all() else taken(table, order)
 
 
 def refuse_repeated_ids(

@@ -72,13 +72,14 @@ def column_values(table: pa.Table, name: str) -> list[object]:
 
 
 def _describe_numbers(column: pa.ChunkedArray) -> Sums:
-    levels = pc.unique(column.slice(0, 2 * STORED_LEVELS))
-    if len(levels) - levels.null_count <= STORED_LEVELS:
-        levels = pc.unique(column)
-    seen = values_of(levels if len(levels) - levels.null_count <= STORED_LEVELS else column)
+    # For amounts, sorting is several times quicker than hashing. It puts the nulls, as NaN, last.
+    ordered = np.sort(values_of(column))
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    seen = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    is_few = len(seen) <= STORED_LEVELS
     return {
         "valid": len(column) - column.null_count,
-        "levels": Distinct.of(levels.drop_null()[: STORED_LEVELS + 1].to_pylist(), STORED_LEVELS),
+        "levels": Distinct.of(seen.tolist(), STORED_LEVELS) if is_few else Distinct(None, STORED_LEVELS),
         "sum": pc.sum(column).as_py(),
         "fractions": bool(((np.floor(seen) < seen) | (np.abs(seen) >= 2.0**63)).any()),
     }

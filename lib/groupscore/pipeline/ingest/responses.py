@@ -15,7 +15,7 @@ from groupscore.common.names import folded
 from groupscore.data.missing import Statements
 from groupscore.data.scorer import Scorer, packed_responses
 from groupscore.engine.tables import joined, split_by, values_of, with_columns
-from groupscore.files.source import Code, Declared, Source
+from groupscore.files.source import Code, Declared, Source, unlike_the_last
 from groupscore.pipeline.ingest.disputed_labels import refuse_moved_labels
 from groupscore.study.item_status import forms_of
 from groupscore.study.item_table import ItemTable
@@ -26,7 +26,7 @@ def scorer_of(items: ItemTable, wide: list[Source], long: list[Source], settings
     """With all that the files and the study declare of each item's column, or of a long file's responses."""
     stated, declared = Statements(settings), dict[str, Declared]()
     labels_by_file: dict[str, dict[str, dict[Code, str]]] = defaultdict(dict)
-    for source in wide + long:
+    for source in unlike_the_last(wide + long):
         for column in source.columns:
             name, labels = folded(column), stated.labels(source, column)
             labels_by_file[name][source.name] = labels

@@ -82,6 +82,8 @@ class StoredFiles:
 def _plain(value: Any) -> Any:
     """A profile for JSON, in which each kind of value is named. A pickle in a shared lake could run code."""
     match value:
+        case float() | int() | str():
+            return value
         case dict():
             return {"pairs": [[_plain(key), _plain(each)] for key, each in value.items()]}
         case tuple():
