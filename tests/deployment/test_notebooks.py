@@ -134,6 +134,6 @@ def test_from_a_catalogs_table_to_sql(notebook, spark, tmp_path):
     widgets = {"students": "spark_catalog.intake.students", "lake": "spark_catalog.shown"}
     (_, means, counts), _ = notebook("catalog_to_sql", study=simulated.file, **widgets)
     simulated.study().run()
-    assert_same(means, simulated.study().estimate("composite", by="sex")[["sex_label", "estimate", "se"]])
+    assert_same(means, pd.DataFrame(simulated.study().estimate("composite", by="sex"))[["sex_label", "estimate", "se"]])
     assert counts.iloc[0][["students", "weighted"]].tolist() == pytest.approx([400, simulated.students["weight"].sum()])
     assert in_duckdb(tmp_path / "lake")(WORKED_OUT)["se"].tolist() == pytest.approx(means["se"].tolist(), rel=1e-6)

@@ -7,6 +7,8 @@ import pytest
 from deltalake import DeltaTable
 from groupscore import GateError, InputError
 from groupscore.data.published import Published
+from groupscore.engine.choice import open_engine
+from groupscore.engine.protocol import Location
 from support.deliveries import Scheduled, delivery
 from support.studies import Simulated, command, snapshot
 from support.traces import files_holding
@@ -166,3 +168,14 @@ def test_a_student_who_is_half_erased_is_left_out(tmp_path):
     key = nightly.study().table("students")["key"][0]
     DeltaTable(nightly.lake / "weights").delete(f"key = {key}")
     assert nightly.study().export("students")["weight"].tolist() == [10] * 79
+
+
+def test_an_erasure_purges_a_table_that_was_given_deletion_vectors(tmp_path, spark):
+    folder = Scheduled(tmp_path).publish(0).lake / "students"
+    key = DeltaTable(folder).to_pandas(engine="datafusion").query("id == 'pupil-0001'")["key"].item()
+    spark.sql(f"CREATE TABLE vectors USING delta LOCATION '{folder}'")
+    spark.sql("ALTER TABLE vectors SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")
+    table = open_engine("spark", spark).upkeep(Location("spark_catalog.default.vectors", in_catalog=True))
+    table.remove("key", [key])
+    table.vacuum(now=True)
+    assert files_holding(folder, "pupil-0001", key) == [] and spark.table("vectors").count() == 79

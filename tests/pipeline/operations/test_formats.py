@@ -125,3 +125,18 @@ def assert_sql_gives_the_stored_means(folder):
 def test_sql_reads_it_after_any_write(folder):
     Study.load(folder / "study.yaml").prune(2)
     assert_sql_gives_the_stored_means(folder)
+
+
+@pytest.mark.parametrize("folder", [1], indirect=True)
+def test_a_lake_in_a_catalog_is_migrated_and_gets_its_views(folder, spark):
+    expected = readings(folder)
+    spark.sql(f"CREATE SCHEMA spark_catalog.older LOCATION '{folder / 'lake'}'")
+    for table in (log.parent for log in folder.glob("lake/*/_delta_log")):
+        spark.sql(f"CREATE TABLE older.{table.name} USING delta LOCATION '{table}'")
+    spark.sql("ALTER TABLE older.students SET TBLPROPERTIES ('delta.logRetentionDuration' = 'interval 90 days')")
+    Study.load(folder / "study.yaml", {"lake": "spark_catalog.older"}, spark=spark).rollback()
+    assert all(map(pd.DataFrame.equals, readings(folder), expected))
+    assert spark.table("older.published_students").where("state = 1 AND sex > 0").count() == len(expected[0])
+    students = DeltaTable(folder / "lake/students")
+    assert students.metadata().configuration["delta.logRetentionDuration"] == "interval 90 days"
+    assert students.protocol().min_reader_version == 1
