@@ -87,8 +87,8 @@ class ProtectedTable:
         related = [*([*each, *variables[len(grouping) :]] for each in coarser), variables]
         counters = [counting(plan, each) for each in related]
         counters[-1] = with_keys(counters[-1], self._published)
-        if view.measure.has_own_passes and not compares:
-            # A search copies a student for each total that the student is in, so the layers take turns.
+        if view.measure.has_own_passes and not (compares or plan.pooled):
+            # A search copies a student's replicate weights for each total that holds them, so the layers take turns.
             counted = tabulate(self._published, counters)
             plans = [plan_of(layer) for layer in layers if layer.ravel()[counted[-1].groups].any()]
             self._results = tabulate(self._published, plans or [plan])

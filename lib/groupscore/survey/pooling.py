@@ -12,13 +12,14 @@ deviations. Rubin's rules are right for the result, which is an ordinary `Replic
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from groupscore.common.arrays import Floats
+from groupscore.common.arrays import Floats, slices
 from groupscore.survey.statistics import Statistic
 from groupscore.survey.variance import Replicated
 
@@ -28,6 +29,7 @@ _SINGLE_VALUES = 4
 _COLLINEAR = 1e-10
 # In simple-random-sample standard errors: how far on each side of a percentile its density is measured.
 _WINDOW = 3
+_NUMBERS_AT_A_TIME = 100_000
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,10 @@ class Pooled(Statistic):
         found = np.empty((len(values), *counted.shape[2:-1], 1 + self.singles, cuts + self.powers.width))
         # A product is several times faster than a mean over so short an axis.
         ones = np.ones(self.draws)
-        totals = ones @ counted.reshape(len(values), self.draws, -1).astype(float, copy=False)
-        found[..., 0, :cuts] = totals.reshape(len(values), *counted.shape[2:]) / self.draws
+        for some in slices(len(values), 1 + _NUMBERS_AT_A_TIME // math.prod(counted.shape[1:])):
+            own = counted[some]
+            totals = ones @ own.reshape(len(own), self.draws, -1).astype(float, copy=False)
+            found[some, ..., 0, :cuts] = totals.reshape(len(own), *own.shape[2:]) / self.draws
         found[..., 1:, :cuts] = np.moveaxis(counted[:, : self.singles], 1, -2)
         for place, power in enumerate(self.powers.each(values), cuts):
             own = np.column_stack([power @ ones / self.draws, power[:, : self.singles]])

@@ -14,6 +14,8 @@ from groupscore.survey.percentiles import ROUNDING, Ranking
 NUMBERS_IN_CACHE = 200_000
 _STUDENTS_TO_WALK = 30
 """For each percentile. Among fewer, the walks would pass most of the students anyway."""
+_MOST_TO_WALK = 12
+"""The product holds a number for each student, value and percentile."""
 _LEAST_SHARE = 1e-6
 
 
@@ -27,8 +29,8 @@ def percentiles_of(values: Floats, weights: Floats, shares: Floats, definition: 
     ranked = values.take(order + students * np.arange(len(order))[:, None])
     rows = order + np.repeat(students * np.arange(targets), draws)[:, None]
     shares, flat = np.repeat(shares, draws, axis=0), weights.reshape(targets * students, -1)
-    walks = definition == "simple" and flat.shape[1] > 1 and students >= _STUDENTS_TO_WALK * shares.shape[1]
-    if walks and shares.min() > _LEAST_SHARE and flat.min() >= 0:
+    pays = flat.shape[1] > 1 and shares.shape[1] <= min(students / _STUDENTS_TO_WALK, _MOST_TO_WALK)
+    if pays and definition == "simple" and shares.min() > _LEAST_SHARE and flat.min() >= 0:
         found = _walked(ranked, order, rows, weights, shares)
     else:
         lists = slices(len(rows), max(NUMBERS_IN_CACHE // (students * flat.shape[1]), 1))
