@@ -13,6 +13,7 @@ from support.deliveries import killed, when_logged
 from support.shared import ROOT
 from support.sql import STORED, WORKED_OUT, in_duckdb
 from support.studies import snapshot
+from support.traces import files_holding
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -140,3 +141,11 @@ def test_a_lake_in_a_catalog_is_migrated_and_gets_its_views(folder, spark):
     students = DeltaTable(folder / "lake/students")
     assert students.metadata().configuration["delta.logRetentionDuration"] == "interval 90 days"
     assert students.protocol().min_reader_version == 1
+
+
+def test_an_erasure_that_migrates_leaves_no_copy(folder):
+    study = Study.load(folder / "study.yaml")
+    student = study.table("students").iloc[[0]].to_dict("records")[0]
+    assert files_holding(folder / "lake", student["key"])
+    study.erase(student["id"], where={"state": student["state"]})
+    assert files_holding(folder / "lake", student["key"]) == []
