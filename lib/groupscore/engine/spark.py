@@ -28,7 +28,7 @@ from groupscore.engine.spark_calls import from_arrow, has_plain_paths, named_job
 from groupscore.engine.spark_cluster import Cluster
 from groupscore.engine.spark_datasets import SparkDataset
 from groupscore.engine.spark_errors import outliving_erasure, worker_errors
-from groupscore.engine.spark_pickles import pickled_tables
+from groupscore.engine.spark_pickles import as_blob, from_blob, pickled_tables
 from groupscore.engine.spark_tables import SparkTable
 from groupscore.engine.spark_versions import require_pandas_for, require_supported
 from groupscore.engine.tables import conform, joined, split_by, values_of
@@ -51,13 +51,13 @@ class SparkEngine(Engine):
 
     def read(self, splits: Sequence[Callable[[], Iterable[T]]]) -> SparkDataset[T]:
         tasks = self.cluster.tasks_for(len(splits))
-        shares = [cloudpickle.dumps(list(splits[task::tasks])) for task in range(tasks)]
+        shares = [as_blob(list(splits[task::tasks]), cloudpickle.dumps) for task in range(tasks)]
         if sum(map(len, shares)) > _BYTES_FOR_EVERY_TASK:
             # Splits that hold data travel as rows, so that a task is sent its own and not everyone's.
             rows = from_arrow(self.session, pa.table({"group": range(tasks), "batch": shares}))
             own: SparkDataset[Any] = SparkDataset(self.cluster, self.cluster.spread(rows, tasks), tasks)
         else:
-            own = SparkDataset.numbered(self.cluster, tasks).expand(lambda task: [cloudpickle.loads(shares[task])])
+            own = SparkDataset.numbered(self.cluster, tasks).expand(lambda task: [from_blob(shares[task])])
         return own.expand(lambda share: (batch for split in share for batch in split()))
 
     def adopt(self, frame: Any) -> SparkDataset[pa.Table]:

@@ -6,7 +6,6 @@ Consecutive steps fuse into one Arrow UDF, with their parameters in the closure.
 from __future__ import annotations
 
 import math
-import pickle
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -24,7 +23,7 @@ from groupscore.engine.protocol import Dataset
 from groupscore.engine.spark_calls import named_jobs, to_arrow
 from groupscore.engine.spark_cluster import Cluster
 from groupscore.engine.spark_errors import outliving_erasure, worker_errors
-from groupscore.engine.spark_pickles import SMALL_ROW_BYTES, as_rows, mapped, rows_of, unpickled
+from groupscore.engine.spark_pickles import SMALL_ROW_BYTES, as_blob, as_rows, mapped, rows_of, unpickled
 from groupscore.engine.tables import conform
 
 T = TypeVar("T")
@@ -68,7 +67,7 @@ class SparkDataset(Dataset[T]):
     def numbered(cls, cluster: Cluster, tasks: int) -> SparkDataset[int]:
         """Each task's number as its one batch, with no shuffle."""
         frame = cluster.session.range(tasks, numPartitions=tasks)
-        frame = frame.select(sql.col("id").alias("group"), sql.lit(bytearray(pickle.dumps(None))).alias("batch"))
+        frame = frame.select(sql.col("id").alias("group"), sql.lit(bytearray(as_blob(None))).alias("batch"))
         return SparkDataset(cluster, frame, tasks, lambda rows: (task for task, _ in rows))
 
     @classmethod
@@ -99,14 +98,8 @@ class SparkDataset(Dataset[T]):
         steps, begun = self._steps, time.perf_counter()
 
         def task(batches: Iterator[pa.RecordBatch]) -> Iterator[Sums]:
-            sizes, start = [], time.process_time()
-
-            def measured() -> Iterator[pa.RecordBatch]:
-                for batch in batches:
-                    sizes.append(batch.nbytes)
-                    yield batch
-
-            sums = function(steps(unpickled(rows_of(measured()))))
+            sizes, start = list[int](), time.process_time()
+            sums = function(steps(unpickled(rows_of(batches), sizes)))
             yield {"sums": sums, "size": sum(sizes), "seconds": time.process_time() - start}
 
         frame, tasks = self._frame, self._tasks

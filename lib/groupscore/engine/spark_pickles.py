@@ -1,4 +1,7 @@
-"""Batches as the rows of a Spark DataFrame: each is its pickle, with the number of its group."""
+"""Batches as the rows of a Spark DataFrame: each is its pickle, with the number of its group.
+
+A pickle is compressed, after its length. Most shrink to a fifth, in less time than the JVM takes to copy them.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +21,7 @@ PICKLES = "group long, batch binary"
 SMALL_ROW_BYTES = 2**18
 """Spark holds up to 100 rows at a time when it reads a cache from disk, so a kept batch is cut into small ones."""
 _CONTINUED = -1
+_CODEC, _LENGTH_BYTES = "lz4_raw", 8
 _INPUT_IN_MEMORY = 2**26
 
 
@@ -35,9 +39,19 @@ def mapped(frame: Any, task: Task, schema: Any = PICKLES, answers_at_the_end: bo
     return frame.mapInArrow(run, schema)
 
 
+def as_blob(value: Any, dumps: Callable[..., bytes] = pickle.dumps) -> bytes:
+    plain = dumps(value, protocol=5)
+    return b"".join([len(plain).to_bytes(_LENGTH_BYTES), pa.compress(plain, _CODEC)])
+
+
+def from_blob(blob: bytes) -> Any:
+    length = int.from_bytes(blob[:_LENGTH_BYTES])
+    return pickle.loads(pa.decompress(memoryview(blob)[_LENGTH_BYTES:], length, _CODEC))
+
+
 def as_rows(group: int, value: Any, row_bytes: int | None = None) -> pa.RecordBatch:
     """The pickle as one row, or as several of which the last names the group. Those must stay in order."""
-    blob = pickle.dumps(value, protocol=5)
+    blob = as_blob(value)
     offsets = np.append(np.arange(0, len(blob), row_bytes or len(blob)), len(blob))
     pieces = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, blob))])
     return pa.record_batch({"group": [_CONTINUED] * (len(pieces) - 1) + [group], "batch": pieces.cast(pa.binary())})
@@ -48,15 +62,17 @@ def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
         yield from zip(batch["group"].to_pylist(), (piece.as_buffer() for piece in batch["batch"]), strict=True)
 
 
-def unpickled(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """Each batch with its group."""
+def unpickled(rows: Iterable[tuple[int, Any]], sizes: list[int] | None = None) -> Iterator[tuple[int, Any]]:
+    """Each batch with its group. Its bytes are added to any list of `sizes`."""
     pieces: list[Any] = []
     for group, piece in rows:
         pieces.append(piece)
         if group != _CONTINUED:
-            value = pickle.loads(b"".join(pieces) if len(pieces) > 1 else piece)
+            blob = b"".join(pieces)
             pieces.clear()
-            yield group, value
+            if sizes is not None:
+                sizes.append(int.from_bytes(blob[:_LENGTH_BYTES]))
+            yield group, from_blob(blob)
 
 
 def pickled_tables(frame: Any, split: Callable[[pa.Table], Iterable[tuple[int, Any]]]) -> Any:

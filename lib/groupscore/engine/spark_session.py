@@ -64,7 +64,7 @@ def _one_machine(spark: str) -> dict[str, str]:
         "spark.python.daemon.module": "groupscore.engine.spark_daemon",
         # Tasks are sized beforehand, and planning again costs a job for each kept dataset.
         "spark.sql.adaptive.enabled": "false",
-        # Pickles of numbers do not repay compression on a local disk.
+        # Batches are compressed already.
         "spark.shuffle.compress": "false",
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
         "spark.ui.enabled": "false",
