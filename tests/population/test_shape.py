@@ -34,6 +34,7 @@ POPULATIONS = {
     "a group out of reach": lambda e, group, chance: e + 20 * group,
     "heavy tails": lambda e, group, chance: 0.8 * e * np.sqrt(4 / stats.chi2.ppf(chance, 4)),
     "bunched": lambda e, group, chance: np.where((chance < 0.8 * group) & (e > -0.9) & (e < 0), 0.2 + 0.5 * e, e),
+    "very wide": lambda e, group, chance: 2.5 * e,
     "too hard": lambda e, group, chance: e - 2.3,
 }
 CLASS_OF = {"floor": "low class", "ceiling": "high class"}
@@ -54,10 +55,12 @@ def batch_of(taken, rows):
     return ConditioningBatch(rows.astype(np.uint64), np.ones(len(rows)), rows, responses, variables)
 
 
-def drawn(taken, parts=None, **options):
+def drawn(taken, parts=None, single=False, **options):
     specification = Specification(list("abc")[: taken.theta.shape[1]], [("x",)], draws=5, shape="learnt")
     batches = Held([batch_of(taken, rows) for rows in parts or [np.arange(len(taken.theta))]])
     measurement = Measurement.of(taken.items, taken.subscale_of_item)
+    if single:
+        measurement = replace(measurement, splines=measurement.splines.in_single_precision())
     model, draws = condition(batches, measurement, replace(specification, **options))
     keys, values, mean = (
         np.concatenate([getattr(each, name) for each in draws.batches]) for name in ("keys", "values", "mean")
@@ -143,8 +146,26 @@ def test_students_who_bunch_above_a_pass_mark_are_counted_within_the_error_betwe
         assert abs(shares.mean() - truly) < min(3 * shares.std(), 0.6 * abs((smooth > cut).mean() - truly))
 
 
-def test_a_large_normal_sample_shows_no_bunching():
-    assert drawn(assessment("normal", 12_000), draws=1)[0].shape.for_bunching < 0
+@pytest.mark.parametrize(("name", "absent"), [("normal", 0), ("normal", 1_200), ("very wide", 0)])
+def test_a_large_normal_sample_shows_no_bunching(name, absent):
+    taken = assessment(name, 12_000)
+    scores = np.where(np.arange(12_000)[:, None] < absent, -1, taken.scores)
+    assert drawn(replace(taken, scores=scores), single=True, draws=1)[0].shape.for_bunching < 0
+
+
+@pytest.mark.parametrize(("name", "subscales"), [("skewed", 3), ("floor", 1)])
+def test_single_precision_gives_the_values_of_double_precision(name, subscales):
+    taken = assessment(name, 900, subscales)
+    taken = replace(taken, scores=np.where(np.arange(900)[:, None] < 50, -1, taken.scores))
+    assert drawn(taken, single=True)[1] == pytest.approx(drawn(taken)[1], abs=1e-4)
+
+
+def test_items_that_the_responses_do_not_follow_are_not_given_absurd_values():
+    taken = assessment("normal", 2_100, 2)
+    values = taken.items.values.copy()
+    values[[0, -1], :-1] *= 30
+    with pytest.raises(ConvergenceError, match="mistyped slope"):
+        drawn(replace(taken, items=taken.items.with_values(values)), shape="skewed")
 
 
 def test_each_rival_shape_gives_its_share_of_the_draws(monkeypatch):

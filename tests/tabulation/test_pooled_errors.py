@@ -124,7 +124,8 @@ def test_few_values_of_a_simple_sample(simulated, draws):
     study = simulated.study(keys, f"few{draws}")
     study.run()
     table = study.estimate("composite", "levels").query("term == 'At or above Proficient'").iloc[0]
-    assert table.se == pytest.approx(np.sqrt(table.estimate * (100 - table.estimate) / table.n), rel=0.25)
+    # The variance between two values has one degree of freedom, so it may come out at several times its size.
+    assert 0.75 < table.se / np.sqrt(table.estimate * (100 - table.estimate) / table.n) < (1.25, 1.75)[draws - 1]
     assert (study.gap("composite", "percentile", a=GIRLS, b="all").se > 0).all()
 
 

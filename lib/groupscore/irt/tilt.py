@@ -59,6 +59,12 @@ def normalised(coefficients: Floats) -> tuple[Floats, Floats]:
     return np.log(mass), _AT_NODES @ density / mass
 
 
+def tilted_powers(coefficients: Floats) -> Floats:
+    """For coefficients (term, distribution): the means of f and of its square."""
+    density = _NORMAL[:, None] * np.exp(_AT_NODES.T @ coefficients)
+    return np.array([_NODES, _NODES**2]) @ density / density.sum(axis=0)
+
+
 def tilted_moments(coefficients: Floats) -> tuple[float, float, float, float]:
     """The mean, SD, skewness and excess kurtosis that one set of coefficients gives."""
     density = _NORMAL * np.exp(coefficients @ _AT_NODES)

@@ -13,7 +13,7 @@ import numpy as np
 from groupscore.common.arrays import Floats
 from groupscore.common.batches import Sums
 
-DRAWS, STUDENTS = 2, 4_000
+DRAWS, STUDENTS = 2, 8_000
 _PERCENTS = np.r_[0.1, 0.5, 1:100, 99.5, 99.9]
 # In units of the items' own spread.
 _EDGES = np.linspace(-10, 10, 801)

@@ -20,6 +20,9 @@ from groupscore.population.shape import Priors
 
 _LEAST_VARIANCE = 1e-8
 _FURTHEST_SHIFT = 2.0
+# A wide posterior's usual nodes would step over the bells of bunching.
+_FINE_GRID = np.linspace(GRID[0], GRID[-1], 3 * len(GRID) - 2)
+_FINER = np.transpose([np.interp(_FINE_GRID, GRID, each) for each in np.eye(len(GRID))])
 FAN_REACH = 3.0
 """Beyond so many SDs of the factor, the specific parts fan out no further."""
 
@@ -43,10 +46,15 @@ class CommonFactor:
 
         self._log_density, stretch_score, stretch_information = _along_the_factor(approximation, priors)
         working = self._working = approximation.likelihoods.working
-        (density, normal_mass), grid = _probabilities(self._log_density), working(GRID)
+        grid = working(_FINE_GRID if bunching else GRID)
+        if bunching:
+            # What the normal density leaves is so smooth that it can be interpolated.
+            finer, rest = working(_FINER), self._log_density + working(GRID[:, None] ** 2 / 2)
+            self._log_density, stretch_score = finer @ rest - grid[:, None] ** 2 / 2, finer @ stretch_score
+        density, normal_mass = _probabilities(self._log_density)
         mean = grid @ density
         unit = np.sqrt(self.normal_variance / np.maximum(grid**2 @ density - mean**2, _LEAST_VARIANCE))
-        self._nodes = approximation.likelihoods.points(self.normal_mean - unit * mean, unit, GRID)
+        self._nodes = approximation.likelihoods.points(self.normal_mean - unit * mean, unit, grid)
 
         coefficients = working(priors.effects["tilt"])
         self._terms, slopes = tilt_terms(self._nodes)

@@ -234,5 +234,6 @@ def _independent(moments: Floats) -> Bools:
 
 def _orthonormal(moments: Floats, chosen: Ints) -> Floats:
     directions = np.zeros((len(moments), len(chosen)))
-    directions[chosen] = np.linalg.inv(np.linalg.cholesky(moments[np.ix_(chosen, chosen)])).T
+    # Rounding in the inverse must not put a later predictor into an earlier direction.
+    directions[chosen] = np.triu(np.linalg.inv(np.linalg.cholesky(moments[np.ix_(chosen, chosen)])).T)
     return directions

@@ -99,17 +99,17 @@ def _on_factor_grid(table: Floats, factor: Floats) -> Floats:
 
 
 def standard_quantiles(log_density: Floats, normals: Floats) -> Floats:
-    """The quantiles of a density, standardised, at the normal scores (draw, student)."""
-    density, _ = relative_density(log_density)
-    mass, first, second = (GRID ** np.arange(3)[:, None]).astype(density.dtype) @ density
+    """The standardised quantiles of a density on the GRID, or a finer one, at the normal scores (draw, student)."""
+    (density, _), grid = relative_density(log_density), np.linspace(GRID[0], GRID[-1], len(log_density))
+    mass, first, second = (grid ** np.arange(3)[:, None]).astype(density.dtype) @ density
     mean = first / mass
-    sd = np.sqrt(second / mass - mean**2)
+    sd = np.sqrt(np.maximum(second / mass - mean**2, 1e-6))
     # A cell's mass is its midpoint value plus a curvature term, which is damped where it would dominate.
     curvature = -2 * density
     curvature[1:] += density[:-1]
     curvature[:-1] += density[1:]
     cells = density * np.exp(np.clip(curvature / (24 * density), -0.3, 0.3))
-    earlier = np.tri(len(GRID) - 1, len(GRID), dtype=cells.dtype)
+    earlier = np.tri(len(grid) - 1, len(grid), dtype=cells.dtype)
     below, above = earlier @ cells, (1 - earlier) @ cells
     # Normal scores of the cell edges are nearly linear in theta, so a coarse grid inverts well.
     scores = np.copysign(ndtri(np.minimum(below, above) / (below + above)), below - above)
@@ -119,4 +119,4 @@ def standard_quantiles(log_density: Floats, normals: Floats) -> Floats:
     flat = interval.astype(np.intp) * scores.shape[1] + np.arange(scores.shape[1])
     share = (normals - scores.take(flat)) / np.maximum(np.diff(scores, axis=0).take(flat), 1e-9)
     place = np.clip(share, -2, 3) + interval + 0.5
-    return (float(GRID[0]) + place * float(GRID[1] - GRID[0]) - mean) / sd
+    return (float(grid[0]) + place * float(grid[1] - grid[0]) - mean) / sd

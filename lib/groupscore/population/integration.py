@@ -192,7 +192,7 @@ def _over_nodes(approximation: Approximation, theta: Floats, weight: Floats, rew
     def sums(nodes: slice) -> Sums:
         found = [approximation.log_ratio_with_derivatives(k, each[nodes]) for k, each in enumerate(theta)]
         value, slope, curvature = (np.array(each) for each in zip(*found, strict=True))
-        log_ratio = np.clip(value.sum(axis=0) - centre, -200, 200) if reweight else np.zeros_like(value[0])
+        log_ratio = np.clip(value.sum(axis=0, dtype=float) - centre, -200, 200) if reweight else np.zeros_like(value[0])
         mass = weight[nodes] * np.exp(log_ratio)
         second = np.einsum("kns,jns->kjs", slope * mass, slope) + identity * (curvature * mass).sum(axis=1)
         return {"mass": mass.sum(axis=0), "first": (slope * mass).sum(axis=1), "second": second}

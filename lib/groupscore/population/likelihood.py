@@ -97,6 +97,7 @@ class Likelihoods:
         self.splines, self.dtype = splines, splines.dtype
         knots = splines.coefficients.shape[1]
         self._tables = (indicators @ splines.coefficients).reshape(splines.subscales, -1)
+        self.answered = np.diff(indicators.indptr).reshape(splines.subscales, -1) > 0
         self._row_starts = np.arange(0, self._tables.shape[1], knots)
         self._last_interval = knots - 4
 

@@ -17,7 +17,7 @@ from scipy.special import softmax
 
 from groupscore.common.arrays import Floats, normal_nodes
 from groupscore.irt.expectation import relative_density
-from groupscore.irt.tilt import tilt_terms
+from groupscore.irt.tilt import tilt_terms, tilted_powers
 from groupscore.population.blocks import Block
 from groupscore.population.likelihood import Likelihoods
 from groupscore.population.model import Measurement
@@ -55,8 +55,7 @@ class Marginals:
         """The mean and SD are each student's own, and the rest of the shape is the average student's."""
         shape, means, variances = posterior.shape, [], []
         for priors, bunching in ((part.priors, part.bunching) for part in posterior.parts):
-            factor = softmax(tilt_terms(_GRID)[0].T @ priors.effects["tilt"] - 0.5 * _GRID[:, None] ** 2, axis=0)
-            first, second = (bunching.mean, bunching.square) if bunching else (_GRID @ factor, _GRID**2 @ factor)
+            first, second = (bunching.mean, bunching.square) if bunching else tilted_powers(priors.effects["tilt"])
             means.append(priors.mean + priors.loadings * first)
             variances.append(np.einsum("kks->ks", priors.covariance) + priors.loadings**2 * (second - first**2 - 1))
         skews = [0, *shape.effects["class_skew"][list(shape.classes), 0]]

@@ -11,6 +11,7 @@ import numpy as np
 
 from groupscore.common.arrays import Floats, symmetric_root
 from groupscore.common.batches import Batches, Sums
+from groupscore.common.errors import ConvergenceError
 from groupscore.common.keyed_random import Keys, key_of, normals, uniforms
 from groupscore.population import against_normal
 from groupscore.population.blocks import Block
@@ -29,6 +30,8 @@ from groupscore.population.shaped_draws import shaped_draws
 from groupscore.population.shaped_posterior import ShapedPosterior, mixture_moments
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+# On the items' metric, where a test spans about 6.
+_ABSURD = 100.0
 Sampler = Callable[[Block, Floats, Specification], tuple[Floats, Floats, Floats, Marginals]]
 """Gives the posterior means and covariances, the draws (subscale, draw, student), and the priors."""
 
@@ -237,6 +240,11 @@ def _from_shape(
     mean_errors = _mean_errors(coefficient_errors, predictors, numbers)
     draw = np.arange(mean_errors.shape[1]) % specification.draws
     values = shaped_draws(posterior, numbers.take(draw, axis=1), chances[draw], mean_errors, effect_errors)
+    if not (np.abs(values) < _ABSURD).all():
+        raise ConvergenceError(
+            "The learnt shape gives absurd plausible values. Items whose parameters the responses do not follow do "
+            "this: check the item table for a mistyped slope or difficulty, or set conditioning.shape: normal."
+        )
     return *posterior.moments, values, Marginals.shaped(posterior)
 
 

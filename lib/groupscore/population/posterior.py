@@ -20,7 +20,6 @@ from groupscore.population.likelihood import Likelihoods
 
 _PROVISIONAL_SD = 1.5
 _PROVISIONAL_SWEEPS = 5
-_NO_PRECISION = 1e-9
 _FACTOR_ITERATIONS = 4
 _POWER_STEPS = 4
 _SPECIFIC_NODES = normal_nodes(3)
@@ -233,6 +232,6 @@ def provisional_sites(likelihoods: Likelihoods, subscales: int, students: int) -
     zeros = np.zeros((subscales, students))
     wide = Approximation(likelihoods, zeros, _PROVISIONAL_SD**2 * np.eye(subscales), Sites(zeros, zeros))
     wide.refine(_PROVISIONAL_SWEEPS)
-    # Without responses the precision is rounding noise, whose sign must not decide who counts as informed.
-    precision = np.where(wide.precision > _NO_PRECISION, wide.precision, 0)
-    return Sites(precision, wide.shift + (precision - wide.precision) * wide.mean)
+    # Without responses the site is rounding noise, whose sign must not decide who counts as informed.
+    precision = np.maximum(wide.precision, 0) * likelihoods.answered
+    return Sites(precision, (wide.shift + (precision - wide.precision) * wide.mean) * likelihoods.answered)

@@ -147,7 +147,7 @@ class Residuals:
 
     def _rough_fit(self) -> screening.RoughFit:
         """The regression of the level on the unshrunk predictors and the components, the latter as they are."""
-        basis, promoted = self._design.basis, self._unshrunk[self._design.basis.unshrunk :]
+        basis, promoted = self._design.basis, self._unshrunk[self._design.basis.main :]
         directions = np.zeros((len(self._moments), len(promoted)))
         directions[promoted, np.arange(len(promoted))] = self._main.variances[promoted] ** -0.5
         directions = np.hstack([basis.matrix, directions])

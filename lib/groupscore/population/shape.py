@@ -99,7 +99,7 @@ class Effects:
 @dataclass(frozen=True)
 class Reporting:
     """The variables that the effects depend on: the intercept, the main effects, and the part of the mean that comes
-    from the components and shared terms. They are centred, and a number is in units of two SDs, like a 0 or 1.
+    from the components. They are centred, and a number is in units of two SDs, like a 0 or 1.
 
     `slopes` give the regression's mean of the common factor from them, and `explained` is that mean's SD. Its square is
     one more variable, the last, by which an effect can curve. `in_square` is taken off it for each of the others.
@@ -120,11 +120,12 @@ class Reporting:
         is_indicator = np.isclose(moments["first"], moments["second"], rtol=1e-9, atol=0)
         unit = np.where(is_indicator, 1, 2 * basis.predictor_sd)[places]
         of_factor = fit.coefficients @ factor_weights(fit.covariance, factor_signs(fit.covariance))
-        main, rest = np.split(basis.matrix * of_factor, [basis.main], axis=1)
+        main, _, shrunk = np.split(basis.matrix * of_factor, [basis.main, basis.unshrunk], axis=1)
         slopes = np.where(places > 0, main.sum(axis=1)[places] * unit, 0)
-        of_components = rest.sum(axis=1) / 2 if rest.size else None
-        explained = max(float(np.linalg.norm(of_factor[1:])), _LEAST_EXPLAINED)
-        return cls(places, centre, unit, of_components, np.r_[slopes, 2] if rest.size else slopes, explained)
+        of_components = shrunk.sum(axis=1) / 2 if basis.components else None
+        of_reporting = np.r_[of_factor[1 : basis.main], of_factor[basis.unshrunk :]]
+        explained = max(float(np.linalg.norm(of_reporting)), _LEAST_EXPLAINED)
+        return cls(places, centre, unit, of_components, np.r_[slopes, 2] if basis.components else slopes, explained)
 
     def __len__(self) -> int:
         return len(self.slopes) + 1

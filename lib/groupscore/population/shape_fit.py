@@ -54,6 +54,7 @@ _PAST_THE_ITEMS, _FROM_THE_AVERAGE = 2.5, 4.0
 @dataclass(frozen=True)
 class ShapeFit:
     """`noise` is the covariance of the `free` coefficients, and `evidence` the log of the model's posterior odds.
+    That includes the log of its `prior_odds`.
 
     `added` has the log Bayes factor of each addition. The components are shrunk on purpose, so the score of their
     joint size is not 0 but `shrinkage`, and it is to stay so. `products` are the reporting variables' mean products.
@@ -73,6 +74,7 @@ class ShapeFit:
     class_shares: dict[str, float] = field(default_factory=dict)
     outlying: float = 0.0
     for_bunching: float = -np.inf
+    prior_odds: float = 0.0
     probability: float = 1.0
     rivals: tuple[ShapeFit, ...] = ()
     products: Floats = field(default_factory=lambda: np.zeros((0, 0)))
@@ -210,10 +212,10 @@ def maximise(
             if shortening == 1 and (step[free] ** 2 < _ONE_STEP**2 * np.diag(np.linalg.inv(information))).all():
                 best, gain = best + gain, 0.0
                 break
-        elif is_small or on_ridge or (taken > 2 and best + _MOST_PROMISED * gain - occam < to_beat):
+        elif is_small or on_ridge or (taken > 2 and best + _MOST_PROMISED * gain - occam + fit.prior_odds < to_beat):
             step *= 1 if is_small else 0.5
             break
-    noise, evidence = np.linalg.inv(information), best + min(gain, _RIDGE_GAIN) - occam
+    noise, evidence = np.linalg.inv(information), best + min(gain, _RIDGE_GAIN) - occam + fit.prior_odds
     shares = {CLASSES[side]: float(share) for side, share in zip(fit.shape.classes, quadratic.shares, strict=True)}
     fit = replace(fit.at(start + step), noise=noise, evidence=evidence, passes=fit.passes + taken, class_shares=shares)
     return replace(fit, products=quadratic.products, outlying=quadratic.outlying), quadratic
@@ -269,11 +271,13 @@ def _pass(
 ) -> Sums:
     posterior = ShapedPosterior(splines, shape, block, block.predictors.dense(), testing_bunching)
     root = np.sqrt(block.weight)
-    of_effects, reporting = posterior.scores.values, posterior.priors.reporting * root
+    # Without responses the log-likelihood and the scores are 0, but for an error of quadrature that must not add up.
+    responded = block.responders[:, 0]
+    of_effects, reporting = posterior.scores.values * responded, posterior.priors.reporting * root
     scores = of_effects.astype(splines.dtype)[effect]
     scores *= reporting.astype(splines.dtype)[variable]
     return {
-        "log_likelihood": posterior.log_likelihood @ block.weight,
+        "log_likelihood": posterior.log_likelihood @ (block.weight * responded),
         "scores": ((of_effects * root) @ reporting.T)[effect, variable],
         "outer": (scores @ scores.T).astype(float),
         "squares": of_effects**2 @ block.weight,

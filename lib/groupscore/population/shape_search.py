@@ -27,7 +27,7 @@ _FOR_BUNCHING, _FOR_BUNCHING_EACH = 12.0, 0.0004
 # Its prior is made wide for the sake of the errors, which is not to count against it.
 _ODDS_FOR_BUNCHING = 4.0
 # Taller bells than this, in the log density, are too sharp for the students' nodes.
-_TALLEST_BELL = 2.5
+_TALLEST_BELL = 4.0
 # With this log Bayes factor an addition is fitted: it may be a rival, or the sign of a class.
 _WORTH_A_FIT = 1.5
 # With a skew's coefficient of this size and so many errors, the tails are fitted without evidence of their own.
@@ -66,7 +66,7 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
     if _may_have_bunching(problem, fits):
         bunched = _with_bunching(problem, replace(_best(fits), passes=passes))
         passes = bunched.passes
-        if np.abs(bunched.shape.effects["bunching"]).max() < _TALLEST_BELL:
+        if np.abs(bunched.shape.effects["bunching"]).max() < _TALLEST_BELL and _has_true_classes(bunched):
             fits = [*fits, bunched]
     return replace(_with_rivals(fits), passes=passes)
 
@@ -78,9 +78,11 @@ def _may_have_bunching(problem: Problem, fits: list[ShapeFit]) -> bool:
 
 
 def _with_bunching(problem: Problem, fit: ShapeFit) -> ShapeFit:
-    start = replace(fit, sds=fit.sds + _bunching_sds(problem, fit), added=fit.added | {BUNCHING: fit.for_bunching})
-    bunched = maximise(problem, start, start.free, to_beat=fit.evidence - _ODDS_FOR_BUNCHING - _FAR_BEHIND)[0]
-    return replace(bunched, evidence=bunched.evidence + _ODDS_FOR_BUNCHING)
+    """It records the log Bayes factor that the fit really has, which the test before it only foretold."""
+    start = replace(fit, sds=fit.sds + _bunching_sds(problem, fit), prior_odds=fit.prior_odds + _ODDS_FOR_BUNCHING)
+    bunched = maximise(problem, start, start.free, to_beat=fit.evidence - _FAR_BEHIND)[0]
+    gain = float(bunched.evidence - fit.evidence - _ODDS_FOR_BUNCHING)
+    return replace(bunched, added=fit.added | {BUNCHING: gain})
 
 
 def _bunching_sds(problem: Problem, fit: ShapeFit) -> Floats:
@@ -95,7 +97,6 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
     additions = shape_priors.additions(fit.shape.effects.subscales, fit.sds.shape[1])
     bunching = _bunching_sds(problem, fit)
     fits: list[ShapeFit] = []
-    log_odds = _ODDS_FOR_A_CLASS if fit.shape.classes else 0.0
     while True:
         possible = {name: sds for name, sds in additions.items() if name not in fit.added}
         fit, quadratic = maximise(problem, fit, (fit.sds + bunching + sum(possible.values()) > 0).ravel())
@@ -103,16 +104,17 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
             return fits
         found = {name: quadratic.evidence(fit, sds) for name, sds in possible.items()}
         if not fit.added and not fit.shape.classes and _is_skewed(fit):
-            fit = replace(fit, sds=fit.sds + possible[TAILS], added={TAILS: found[TAILS][0]})
-            log_odds -= float(np.clip(found[TAILS][0], 0, _ODDS_AGAINST[TAILS]))
+            odds = -float(np.clip(found[TAILS][0], 0, _ODDS_AGAINST[TAILS]))
+            fit = replace(fit, sds=fit.sds + possible[TAILS], added={TAILS: found[TAILS][0]}, prior_odds=odds)
             continue
         for_bunching = quadratic.evidence(fit, bunching, [1.0])[0] if bunching.any() else -np.inf
-        fits.append(replace(fit, evidence=fit.evidence + log_odds, for_bunching=for_bunching))
+        fits.append(replace(fit, for_bunching=for_bunching))
         name = max(found, key=lambda each: found[each][0], default=None)
         if name is None or found[name][0] < (_BESIDE_A_CLASS if fit.shape.classes else _WORTH_A_FIT):
             return fits
-        (log_factor, scale), log_odds = found[name], log_odds - _ODDS_AGAINST[name]
+        log_factor, scale = found[name]
         fit = replace(fit, sds=fit.sds + scale * possible[name], added=fit.added | {name: log_factor})
+        fit = replace(fit, prior_odds=fit.prior_odds - _ODDS_AGAINST[name])
         if name == CURVE:
             fit = replace(fit, shape=replace(fit.shape, reporting=fit.shape.reporting.with_pure_square(fit.products)))
         if name == GROUP_COVARIANCE:
@@ -167,7 +169,7 @@ def _with_a_class(problem: Problem, plain: ShapeFit, grown: ShapeFit, passes: in
 def _with_class(fit: ShapeFit, side: int, start: Effects) -> ShapeFit:
     sds = fit.sds + shape_priors.class_sds(start.subscales, side, start["odds"][side])
     shape = replace(fit.shape, effects=start, classes=(*fit.shape.classes, side))
-    return _with_own_levels(replace(fit, shape=shape, sds=sds))
+    return _with_own_levels(replace(fit, shape=shape, sds=sds, prior_odds=_ODDS_FOR_A_CLASS))
 
 
 def _with_own_levels(fit: ShapeFit) -> ShapeFit:
