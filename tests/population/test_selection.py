@@ -262,3 +262,16 @@ def test_a_sweep_leaves_the_residuals_of_least_squares(seed):
     assert sweep.rank == 3
     assert sweep.left(rest) == pytest.approx(x[:, rest].T @ left @ x[:, rest] / 50)
     assert sweep.scores == pytest.approx(x.T @ left @ y / 50, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shared_term_has_a_spread_only_if_it_is_shared_for_that(seed):
+    sample = Sample(1500, seed=seed)
+    # A rare reference group that the term goes with makes rounding show.
+    sample.variables["region"] = region = sample.random.choice(4, 1500, p=[0.04, 0.5, 0.3, 0.16])
+    sample.variables["c"] = (sample.random.random(1500) < np.where(region == 0, 0.9, 0.05)).astype(int)
+    screened = sample.screened(main=["region"])
+    for for_spread in ([], [("c",)]):
+        design, promotions = screened.promoted([("c",)], for_spread)
+        is_own = any(each.term == ("c",) and each.evidence == "within" for each in promotions)
+        assert (design.labels.index("c=1") in design.basis.main_places) == (is_own or bool(for_spread))
