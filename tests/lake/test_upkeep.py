@@ -56,6 +56,22 @@ def test_z_ordering_and_vacuum_change_nothing(made, lake, engine, request):
     assert len(study.export("scores")) == 399
 
 
+@pytest.fixture
+def study_of(engine, request):
+    """On Spark the lake's folders go into its catalog, where Spark itself reads and writes them."""
+
+    def opened(nightly):
+        if engine == "local":
+            return nightly.study()
+        spark, schema = request.getfixturevalue("spark"), f"spark_catalog.{request.node.originalname}"
+        spark.sql(f"CREATE SCHEMA {schema} LOCATION '{nightly.lake}'")
+        for table in (log.parent for log in nightly.lake.glob("*/_delta_log")):
+            spark.sql(f"CREATE TABLE {schema}.{table.name} USING delta LOCATION '{table}'")
+        return nightly.study({"lake": schema}, spark=spark)
+
+    return opened
+
+
 def lose(folder):
     next(folder.rglob("*.parquet")).unlink()
 
@@ -112,12 +128,12 @@ def test_a_refresh_does_not_build_on_lost_rows(made, lake):
     assert len(study.verify())
 
 
-def test_lost_files_of_runs_and_of_scores_are_mended(tmp_path, engine):
+def test_lost_files_of_runs_and_of_scores_are_mended(tmp_path, study_of):
     nightly = Scheduled(tmp_path).publish(0, 5)
     max((nightly.lake / "runs").glob("*.parquet"), key=lambda file: file.stat().st_mtime_ns).unlink()
     for file in (nightly.lake / "plausible_values").rglob("*.parquet"):
         file.write_bytes(b"PAR1")
-    study = nightly.study(engine=engine)
+    study = study_of(nightly)
     with pytest.raises(GateError, match="lost or damaged file"):
         study.verify()
     assert study.run()["status"].tolist() == ["ran", "skipped"]
@@ -155,9 +171,9 @@ def test_verify_exits_with_0_only_if_the_run_is_up_to_date(tmp_path, capsys):
     assert code == 5 and "erased students" in message and "lacks the rows" not in message
 
 
-def test_a_reader_outlives_an_erasure(tmp_path, engine):
+def test_a_reader_outlives_an_erasure(tmp_path, study_of):
     nightly = Scheduled(tmp_path).publish(0)
-    published = Published.of(nightly.study(engine=engine))
+    published = Published.of(study_of(nightly))
     rows = published.scan([published.numbers("math")], ["id"], replicates=False, batch_size=1)
     nightly.study().erase("pupil-0001")
     assert rows.sum(lambda table: {"n": len(table), "gaps": table["score_math"].null_count}) == {"n": 79, "gaps": 0}
