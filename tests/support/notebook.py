@@ -1,4 +1,4 @@
-"""Runs a Databricks notebook as a client of Spark Connect: `python notebook.py NOTEBOOK WIDGETS_JSON FOLDER`.
+"""Runs a Databricks notebook as on serverless compute: `python notebook.py NOTEBOOK WIDGETS_JSON FOLDER`.
 
 Databricks' three names are supplied. What the notebook displays is saved in the folder, in order.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import matplotlib
-from pyspark.sql import SparkSession
+from serverless import serverless_session
 
 
 class Widgets:
@@ -31,7 +31,7 @@ class Widgets:
 
 
 def run(notebook, given, folder):
-    spark, numbers = SparkSession.builder.getOrCreate(), count()
+    spark, numbers = serverless_session(), count()
     assert type(spark).__module__ == "pyspark.sql.connect.session"
 
     def display(shown):
