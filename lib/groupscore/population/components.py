@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Floats, Ints, run_starts
+from groupscore.common.arrays import Bools, Floats, Ints, matrix_function, run_starts
 from groupscore.common.batches import Sums
 from groupscore.population.blocks import Block, power_sums
 
@@ -51,7 +51,7 @@ class Basis:
     """`matrix` has axes (predictor, direction), and the components follow the first `unshrunk` directions.
 
     Of those, the first `main` span the main effects, which have spreads of their own. The rest span the terms that
-    jurisdictions share for their means alone.
+    jurisdictions share for their means alone. `school_shares` are the directions' before any term was promoted.
     """
 
     matrix: Floats
@@ -61,6 +61,7 @@ class Basis:
     uses_schoolmates: bool
     variance_retained: float
     predictor_sd: Floats
+    school_shares: Floats
 
     @property
     def components(self) -> int:
@@ -90,8 +91,7 @@ class Basis:
             standard[0] = 0
             if kind == "main":
                 standard[0, 0] = 1
-            left, _, right = np.linalg.svd(standard, full_matrices=False)
-            rotations[kind] = (left @ right).T
+            rotations[kind] = matrix_function(standard.T @ standard, lambda values: values**-0.5) @ standard.T
         return rotations
 
 
@@ -145,13 +145,17 @@ def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance
     count = _component_count(variances, sums["students"], variance_retained)
     components = -direct @ (explained @ axes[:, :count])
     components[others] += axes[:, :count]
-    chosen = np.arange(count)
-    if uses_schoolmates:
-        chosen = chosen[_within_school_room(direct, components, standard.between, schools)]
-    retained = float(variances[chosen].sum() / variances.sum()) if len(variances) else 1.0
-    matrix = standard.matrix @ np.hstack([direct, components[:, chosen]])
+    of_direct, shares = (_school_shares(each, standard.between) for each in (direct, components))
+    chosen = np.flatnonzero(_within_school_room(of_direct, shares, schools)) if uses_schoolmates else np.arange(count)
     return Basis(
-        matrix, direct.shape[1], direct.shape[1], ~kept & ~is_schoolmate, uses_schoolmates, retained, standard.sd
+        matrix=standard.matrix @ np.hstack([direct, components[:, chosen]]),
+        main=direct.shape[1],
+        unshrunk=direct.shape[1],
+        aliased=~kept & ~is_schoolmate,
+        uses_schoolmates=uses_schoolmates,
+        variance_retained=float(variances[chosen].sum() / variances.sum()) if len(variances) else 1.0,
+        predictor_sd=standard.sd,
+        school_shares=np.r_[of_direct, shares[chosen]],
     )
 
 
@@ -167,7 +171,8 @@ def with_unshrunk(basis: Basis, sums: Sums, main: Ints, shared: Ints, schools: i
     direct = standard.matrix @ _orthonormal(standard.moments, places)
     components, moments = np.pad(basis.matrix[:, basis.unshrunk :], ((0, more), (0, 0))), sums["informed"] / total
     if basis.uses_schoolmates:
-        components = components[:, _within_school_room(direct, components, sums["between"] / total, schools)]
+        of_direct = _school_shares(direct, sums["between"]) / total
+        components = components[:, _within_school_room(of_direct, basis.school_shares[basis.unshrunk :], schools)]
     components = components - direct @ (direct.T @ moments @ components)
     components = components @ _principal(components.T @ moments @ components, _NEARLY_ALIASED)[1]
     return replace(
@@ -180,11 +185,11 @@ def with_unshrunk(basis: Basis, sums: Sums, main: Ints, shared: Ints, schools: i
     )
 
 
-def school_room(basis: Basis, sums: Sums, schools: int) -> float:
+def school_room(basis: Basis, schools: int) -> float:
     """How many more school-level directions may be unshrunk, if school-level components make way for them."""
     if not basis.uses_schoolmates:
         return np.inf
-    shares = _school_shares(basis.matrix, sums["between"] / sums["informed"][0, 0])
+    shares = basis.school_shares
     stays = (np.arange(len(shares)) < basis.unshrunk) | (shares <= SCHOOL_LEVEL)
     return float(schools / 2 - shares[stays].sum())
 
@@ -194,11 +199,10 @@ def _school_shares(directions: Floats, between: Floats) -> Floats:
     return np.einsum("pd,pd->d", directions, between @ directions)
 
 
-def _within_school_room(direct: Floats, components: Floats, between: Floats, schools: int) -> Bools:
-    """Which components to keep: all of the students' level, and the leading ones of the schools'."""
-    shares = _school_shares(components, between)
+def _within_school_room(of_direct: Floats, shares: Floats, schools: int) -> Bools:
+    """Which components to keep, by their `shares`: all of the students' level, and the leading ones of the schools'."""
     school_level = shares > SCHOOL_LEVEL
-    room = schools / 2 - _school_shares(direct, between).sum() - shares[~school_level].sum()
+    room = schools / 2 - of_direct.sum() - shares[~school_level].sum()
     return ~school_level | (np.cumsum(shares * school_level) <= room)
 
 

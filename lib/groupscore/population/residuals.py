@@ -49,7 +49,7 @@ class Residuals:
         self._design, self._subscales = design, subscales
         sums = design.blocks.sum(partial(screening.mean_scores, design.splines, design.centre))
         basis, self._total = design.basis, design.moments["informed"][0, 0]
-        self._moments = design.moments["informed"] / self._total
+        self._products = design.moments["informed"]
         self.effective = float(self._total * design.moments["weight"] / design.moments["informed_weight"])
         # The variance of a mean over the students, for each unit of its terms' variance.
         self._noise = design.moments["informed_weight"] / self._total**2
@@ -59,7 +59,7 @@ class Residuals:
         shares = sums["information"] / sums["information"].sum()
         outcomes = np.column_stack([np.ones(len(shares)), np.eye(len(shares)) - shares])
         self._scores, self._outer = sums["scores"] @ outcomes / self._total, outcomes.T @ sums["outer"] @ outcomes
-        self._main, self._all = Sweep(self._moments, self._scores), Sweep(self._moments, self._scores)
+        self._main, self._all = (Sweep(self._products, self._scores, self._total) for _ in range(2))
         self._main.take_directions(basis.matrix[:, 1 : basis.unshrunk])
         self._all.take_directions(basis.matrix[:, 1:])
         self._unshrunk = basis.main_places
@@ -104,7 +104,7 @@ class Residuals:
         scores = partial(screening.residual_scores, self._design.splines, self._rough_fit(), margins, factors)
         sums = self._design.blocks.sum(scores)
 
-        self._spread = Sweep(self._moments, sums["spread"][:, None] / self._total)
+        self._spread = Sweep(self._products, sums["spread"][:, None] / self._total, self._total)
         self._spread.take(self._unshrunk)
         self._spread_noise = np.array([[sums["spread_square"] / self._total * self._noise]])
         sweep = Sweep(sums["informed"] / self._total, sums["level"][:, None] / self._total)
@@ -148,10 +148,11 @@ class Residuals:
     def _rough_fit(self) -> screening.RoughFit:
         """The regression of the level on the unshrunk predictors and the components, the latter as they are."""
         basis, promoted = self._design.basis, self._unshrunk[self._design.basis.main :]
-        directions = np.zeros((len(self._moments), len(promoted)))
+        directions = np.zeros((len(self._products), len(promoted)))
         directions[promoted, np.arange(len(promoted))] = self._main.variances[promoted] ** -0.5
         directions = np.hstack([basis.matrix, directions])
-        solved = np.linalg.lstsq(directions.T @ self._moments @ directions, directions.T @ self._scores[:, 0], 1e-8)[0]
+        moments = directions.T @ self._products @ directions / self._total
+        solved = np.linalg.lstsq(moments, directions.T @ self._scores[:, 0], 1e-8)[0]
         coefficients = directions @ solved * self._mean_reliability / self._information
         own = screening.OWN_VARIANCE / len(self._subscales)
         return screening.RoughFit(self._design.centre, coefficients, max(self._variances[0] - own, 0.05))

@@ -78,7 +78,7 @@ class _Selection:
 
     def __init__(self, design: Design, subscales: list[str]) -> None:
         self._design, self._residuals = design, Residuals(design, subscales)
-        self._school_room = school_room(design.basis, design.moments, design.schools)
+        self._school_room = school_room(design.basis, design.schools)
         self._students = min(self._residuals.effective, _MOST_STUDENTS)
         self._main = self._candidates([term for term in design.contrasts.main if len(term) == 1])
         self._others = self._candidates(design.contrasts.components)
