@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+import pytest
 import pyarrow as pa
 from groupscore.engine.choice import open_engine
 from groupscore.engine.tables import matrix_column, taken
@@ -34,3 +35,14 @@ def test_taken_gives_what_arrow_gives():
     )
     for rows in (table, table[2:], pa.concat_tables([table[3:], table[:3]]), table.select(["even"])):
         assert taken(rows, np.array([3, 0, 0, 2])).equals(rows.take([3, 0, 0, 2]))
+
+
+def test_splits_that_hold_data_and_a_task_whose_input_waits_in_a_file(spark):
+    running, numbers = open_engine("spark"), np.random.default_rng(0).random((2, 400_000))
+    splits = [lambda own=own: (own + copy for copy in range(12)) for own in numbers]
+    # One task takes 77 MB, and gives as much.
+    together = running.read(splits).regroup(lambda batch: [(0, batch)], 1).expand(iter).keep()
+    assert together.sum(lambda batch: {"total": batch.sum()})["total"] == pytest.approx(
+        12 * numbers.sum() + 66 * 800_000
+    )
+    running.release()
