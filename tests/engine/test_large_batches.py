@@ -3,8 +3,8 @@
 from functools import reduce
 
 import numpy as np
-import pytest
 import pyarrow as pa
+import pytest
 from groupscore.engine.choice import open_engine
 from groupscore.engine.tables import matrix_column, taken
 

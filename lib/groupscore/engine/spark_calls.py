@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from groupscore.engine.activity import job_name
 from groupscore.engine.spark_setup import refuse_faulty_setup
 
 _DESCRIPTION = "spark.job.description"
+_LOG_TASKS = "spark.databricks.delta.snapshotPartitions"
 _LOST_FILE = re.compile(
     "FILE_NOT_EXIST|FileNotFoundException|DELTA_FILE_NOT_FOUND|CANNOT_READ_FILE_FOOTER|is not a Parquet file"
     "|ParquetDecodingException|ChecksumException|EOFException.*parquet|can not read class org.apache.parquet"
@@ -63,6 +65,7 @@ def named_jobs(session: Any, step: str | None = None) -> Iterator[None]:
     """
     name, tag = job_name(step), f"groupscore-{uuid.uuid4().hex}"
     with contextlib.ExitStack() as restore:
+        _read_logs_in_one_task(session, restore)
         if is_connect(session):
             for each in (name.replace(",", " "), tag):
                 session.addTag(each)
@@ -83,3 +86,11 @@ def named_jobs(session: Any, step: str | None = None) -> Iterator[None]:
         except Exception as error:
             refuse_faulty_setup(error)
             raise
+
+
+def _read_logs_in_one_task(session: Any, restore: contextlib.ExitStack) -> None:
+    """Delta would read even a short log in 50 tasks, after every commit. Serverless compute refuses the setting."""
+    with contextlib.suppress(PySparkException):
+        if session.conf.get(_LOG_TASKS, None) is None:
+            session.conf.set(_LOG_TASKS, "1")
+            restore.callback(session.conf.unset, _LOG_TASKS)
