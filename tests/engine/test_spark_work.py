@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from groupscore.engine.choice import open_engine
+from support.connect import as_client
 from support.studies import Simulated
 
 
@@ -97,3 +98,19 @@ def test_a_fit_that_fails_stops_those_beside_it():
     was_stopped = stopped.wait(10)
     stopped.set()
     assert was_stopped
+
+
+def test_a_connect_client_counts_the_cores(spark, connect_url):
+    script = """
+from groupscore.engine.choice import open_engine
+running = open_engine("spark")
+settings, name = running.session.conf, "spark.sql.shuffle.partitions"
+before = settings.get(name)
+settings.set(name, "200")
+try:
+    print(running.cluster.width, running.read([lambda: [1], lambda: [2]]).keep().sum(lambda n: {"n": n})["n"])
+finally:
+    settings.set(name, before)
+    running.release()
+"""
+    assert as_client(connect_url, "-c", script).stdout.split() == [str(spark.sparkContext.defaultParallelism), "3"]
