@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from groupscore.study.sections.data import DataKeys
 from groupscore.study.sections.design import DesignKeys
 from groupscore.study.sections.operations import OperationKeys
+from groupscore.study.sections.results import Table
 from groupscore.study.settings import Settings
 
 # A section stands for all of its keys, but for those that are listed by themselves.
@@ -79,10 +80,12 @@ def _plain(value: Any) -> Any:
     """Keys become text, because codes of several types cannot be sorted."""
     if isinstance(value, BaseModel):
         known = type(value).model_fields
+        # Format 1 had a `base` in weighting, but none in tables.
+        always = _ALWAYS_HASHED - {"base"} if isinstance(value, Table) else _ALWAYS_HASHED
         value = {
             key: each
             for key, each in _fields(value).items()
-            if key in _ALWAYS_HASHED or each != known[key].get_default(call_default_factory=True)
+            if key in always or each != known[key].get_default(call_default_factory=True)
         }
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}

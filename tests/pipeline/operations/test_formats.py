@@ -39,6 +39,14 @@ def test_every_table_reads_as_it_did(folder):
         assert_holds(study.export(file.stem), folder, file.stem)
 
 
+@pytest.mark.parametrize("folder", [1], indirect=True)
+def test_tables_that_did_not_change_are_not_called_stale(folder, caplog):
+    Study.load(folder / "study.yaml").export("estimates")
+    assert "tables" not in " ".join(caplog.messages)
+    Study.load(folder / "study.yaml", {"tables": [{"score": "composite"}]}).export("estimates")
+    assert "tables" in " ".join(caplog.messages)
+
+
 def test_its_students_give_the_estimates_that_it_stored(folder, engine):
     stored = pd.read_csv(folder / "expected/estimates.csv").query("statistic == 'mean'")
     found = Study.load(folder / "study.yaml", engine=engine).estimate("composite", by="sex")
