@@ -4,7 +4,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 from groupscore import GateError, InputError
 from groupscore.data.published import Published
 from groupscore.engine.choice import open_engine
@@ -92,6 +92,55 @@ def delete_rows(folder):
     DeltaTable(folder).delete("key > 0")
 
 
+def double(folder):
+    write_deltalake(folder, DeltaTable(folder).to_pyarrow_table(engine="datafusion"), mode="append")
+
+
+def commits(folder):
+    return sorted(folder.glob("_delta_log/*.json"))
+
+
+def cut_commit(folder):
+    last = commits(folder)[-1]
+    last.write_bytes(last.read_bytes()[:-40])
+
+
+def lose_commits(folder):
+    """All since the table was made, so that it opens and is empty."""
+    for file in commits(folder)[1:]:
+        file.unlink()
+
+
+def lose_first_commit(folder):
+    commits(folder)[0].unlink()
+
+
+@pytest.mark.parametrize(
+    "tables", [("students", "weights", "responses"), ("plausible_values", "posteriors"), ("items", "estimates")]
+)
+def test_verify_finds_a_backup_that_was_appended_to_its_tables(made, lake, tables):
+    study = made.study(QUICK, lake=lake)
+    for table in tables:
+        double(lake / table)
+    with pytest.raises(GateError) as raised:
+        study.verify()
+    assert all(f"{table} has some rows twice" in str(raised.value) for table in tables)
+    study.run(force=True)
+    assert study.verify().set_index("table")["rows"][["weights", "posteriors"]].tolist() == [400, 400]
+    assert_same_results(study, made.study(QUICK))
+
+
+@pytest.mark.parametrize("harm", [cut_commit, lose_first_commit])
+def test_a_damaged_log_is_named_with_a_remedy_that_works(tmp_path, harm):
+    nightly = Scheduled(tmp_path).publish(0)
+    harm(nightly.lake / "weights")
+    for call, error in ((nightly.study().verify, GateError), (nightly.study().run, InputError)):
+        with pytest.raises(error, match=r"The log of \S+weights has a lost or damaged file.*delete the table's folder"):
+            call()
+    shutil.rmtree(nightly.lake / "weights")
+    assert nightly.publish(0).means() == [250, 250]
+
+
 @pytest.mark.parametrize(
     ("harm", "table", "stage"),
     [
@@ -142,12 +191,24 @@ def test_lost_files_of_runs_and_of_scores_are_mended(tmp_path, study_of):
         study.verify()
 
 
-def test_lost_erasures_stop_a_run(tmp_path):
+@pytest.mark.parametrize("harm", [lose, shutil.rmtree, cut_commit, lose_commits])
+def test_lost_erasures_stop_a_run(tmp_path, harm):
     nightly = Scheduled(tmp_path).publish(0)
     nightly.study().erase("pupil-0001")
-    lose(nightly.lake / "erased")
+    harm(nightly.lake / "erased")
     with pytest.raises(InputError, match="would bring erased students back"):
         nightly.study().run()
+    assert files_holding(nightly.lake, "pupil-0001") == []
+
+
+def test_the_loss_of_the_last_erasure_shows_after_its_runs_are_pruned(tmp_path):
+    nightly = Scheduled(tmp_path).publish(0)
+    nightly.study().erase("pupil-0001")
+    nightly.study().erase("pupil-0002")
+    nightly.publish(5).study().prune(1, now=True)
+    commits(nightly.lake / "erased")[-1].unlink()
+    with pytest.raises(GateError, match="would bring erased students back"):
+        nightly.study().verify()
 
 
 def test_verify_exits_with_0_only_if_the_run_is_up_to_date(tmp_path, capsys):
@@ -165,7 +226,7 @@ def test_verify_exits_with_0_only_if_the_run_is_up_to_date(tmp_path, capsys):
     nightly.study().run()
     assert verify()[0] == 0
     nightly.study().rollback()
-    assert "rolled back" in verify()[1]
+    assert "rolled back" in verify()[1] and "Use `groupscore run`" not in verify()[1]
     nightly.deliver(delivery(0)).study().erase("pupil-0001")
     code, message = verify()
     assert code == 5 and "erased students" in message and "lacks the rows" not in message

@@ -33,6 +33,7 @@ from groupscore.engine.protocol import (
     FINGERPRINT,
     PART,
     TABLE_PROPERTIES,
+    DamagedLogError,
     Location,
     LostFileError,
     Selection,
@@ -44,6 +45,7 @@ from groupscore.engine.protocol import (
 from groupscore.engine.tables import conform, joined, split_by, values_of, whole
 
 _CONFLICT = re.compile("concurrent|already exists|Metadata changed|Protocol changed", re.IGNORECASE)
+_DAMAGED_LOG = re.compile(r"Json error|not contiguous|version \d+ is missing|No table metadata or protocol")
 
 
 class DeltaFiles(Upkeep):
@@ -67,6 +69,8 @@ class DeltaFiles(Upkeep):
         """Whether the table is absent, or has no feature that this class does not know."""
         try:
             table = self._open()
+        except DamagedLogError:
+            raise
         except (InputError, DeltaError):
             return False
         return table is None or table.protocol().min_writer_version <= 2
@@ -255,6 +259,10 @@ class DeltaFiles(Upkeep):
             table = DeltaTable(self._url, storage_options=self._options)
         except TableNotFoundError:
             return None
+        except DeltaError as error:
+            if _DAMAGED_LOG.search(str(error)):
+                raise DamagedLogError(self._address) from error
+            raise
         if table.protocol().min_reader_version > 1:
             raise InputError(f"{self._address} was upgraded past Delta reader protocol 1. Read it with --engine spark.")
         return table

@@ -66,6 +66,16 @@ class LostFileError(InputError):
         )
 
 
+class DamagedLogError(InputError):
+    """A table's log cannot be read, so nothing says which of its files count."""
+
+    def __init__(self, address: str) -> None:
+        super().__init__(
+            f"The log of {address} has a lost or damaged file. Restore its `_delta_log` from a backup. Or delete the "
+            "table's folder, and `groupscore run` makes again what it can."
+        )
+
+
 def comment_of(described: pa.Schema | pa.Field) -> str:
     return str((described.metadata or {}).get(COMMENT, b"").decode())
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,10 +17,11 @@ import pyarrow.compute as pc
 from groupscore.common.arrays import Bools, Ints
 from groupscore.common.errors import InputError, listing
 from groupscore.common.keyed_random import key_of, scoped, text_keys
-from groupscore.engine.protocol import LostFileError
+from groupscore.engine.protocol import DamagedLogError, LostFileError
 from groupscore.engine.tables import unpacked, values_of
 from groupscore.files.values import as_text, code_text
 from groupscore.lake.lake import ERASED, Lake
+from groupscore.lake.runs import MARKS
 
 _SCHEMA = pa.schema(
     {
@@ -154,13 +156,22 @@ class Erased:
 
 
 def _stored(lake: Lake) -> list[dict[str, Any]]:
-    try:
-        return (lake.engine.fetch(lake.location(ERASED)) or _SCHEMA.empty_table()).to_pylist()
-    except LostFileError:
-        raise InputError(
-            f"The table `erased` of {lake.address} has a lost or damaged file, without which a run would bring erased "
-            "students back. Restore it from a backup. Or take those students out of the files, and start a new lake."
-        ) from None
+    # The table is written before `runs` notes its size, so a reader asks in the other order.
+    noted = lake.noted_marks()
+    with contextlib.suppress(LostFileError, DamagedLogError):
+        if len(rows := lake.engine.fetch(lake.location(ERASED)) or _SCHEMA.empty_table()) >= noted:
+            return rows.to_pylist()
+    raise InputError(
+        f"The table `erased` of {lake.address} is lost or damaged, and without it a run would bring erased students "
+        "back. Restore it from a backup. Or take those students out of the files, and start a new lake."
+    )
+
+
+def note_marks(lake: Lake) -> None:
+    """In every row of `runs`, so that the note outlives any of them."""
+    runs, marks = lake.runs(), len(_stored(lake))
+    if any(run.notes.get(MARKS) != marks for run in runs):
+        lake.rewrite_runs([replace(run, notes=run.notes | {MARKS: marks}) for run in runs])
 
 
 def _studies(row: dict[str, Any]) -> list[str]:

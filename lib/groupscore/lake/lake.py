@@ -25,6 +25,8 @@ from groupscore.lake.layout import Layout, stored_schema
 from groupscore.lake.lease import FolderLease, TableLease, busy, exit_on_sigterm
 from groupscore.lake.plain_columns import NAMED_AFTER, with_plain_columns, without_plain_columns
 from groupscore.lake.runs import (
+    ERASURES,
+    MARKS,
     PUBLISHED,
     REFUSED,
     UNPUBLISHED,
@@ -218,6 +220,12 @@ class Lake:
     def has_erasures(self) -> bool:
         return self.reading(ERASED) is not None
 
+    def noted_marks(self) -> int:
+        """How many rows `erased` must have at least. Release 0.1.0 noted only that a run left somebody out."""
+        return max(
+            (run.notes.get(MARKS, int(ERASURES in run.notes.get("inputs", {}))) for run in self.runs()), default=0
+        )
+
     def is_whole(self, record: StageRecord) -> bool:
         """Whether a finished stage still has its rows, so that a run may build on them."""
         if record.fingerprint not in self._whole_stages:
@@ -266,6 +274,8 @@ class Lake:
         self.claim()
         name = f"{sequence}-{fingerprint_of({name: each.fingerprint for name, each in stages.items()})[:8]}"
         made = (self.engine.name, VERSION, FORMAT_VERSION)
+        if marks := self.noted_marks():
+            notes = (notes or {}) | {MARKS: marks}
         row = runs_table([Run(sequence, name, datetime.now(UTC), status, self.study, seed, *made, stages, notes or {})])
         self.engine.write(self.location("runs"), row, described("runs", row.schema), None)
         self.claim(afresh=status == PUBLISHED)

@@ -21,6 +21,8 @@ T = TypeVar("T")
 PUBLISHED, UNPUBLISHED, REFUSED, PRUNED = "published", "unpublished", "refused", "pruned"
 ERASURES = "erased students"
 """The name of the erasures among a run's inputs."""
+MARKS = "marks"
+"""The note of how many rows the table `erased` had. Every new row of `runs` carries it on, so that a loss shows."""
 _FOR_SQL = {
     name: pa.list_(pa.field("element", pa.struct(fields)))
     for name, fields in {

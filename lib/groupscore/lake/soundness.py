@@ -32,6 +32,14 @@ class Soundness:
         found = self._surveys.get(table, Survey())
         return sum(found.rows.get(each, 0) for each in record.tables[table])
 
+    def surplus(self, record: StageRecord, ingest: StageRecord) -> list[str]:
+        """The stage's tables that have more rows than the `ingest` had students."""
+        if "students" not in ingest.tables:
+            return []
+        students = sum(each["students"] for each in ingest.details["samples"])
+        names = (name for name in record.tables if name in _ROW_FOR_EACH and self.rows(name, record) > students)
+        return [f"{name} has some rows twice" for name in names]
+
     def faults(self, record: StageRecord, has_erasures: Callable[[], bool]) -> Iterator[str]:
         """What is wrong with one of the stages. An erasure takes a student from all its tables alike."""
         counts = {}
@@ -46,6 +54,9 @@ class Soundness:
                 yield f"{name} has lost its rows"
         expected = max(counts.values(), default=0)
         students = sum(each["students"] for each in record.details["samples"]) if "students" in record.tables else 1
+        if surplus := self.surplus(record, record):
+            yield from surplus
+            return
         if expected < students and counts and not has_erasures():
             expected = students
         for name, count in counts.items():

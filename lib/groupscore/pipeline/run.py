@@ -61,12 +61,17 @@ class Pipeline:
             then = current.notes.get("inputs", {})
             changed = [name for name, digest in self._inputs.items() if then.get(name) != digest]
             changed = [f"groupscore {VERSION}"] if current.package_version != VERSION else changed
-            return f"the {due} stage is due" + (f", for {listing(changed)}" if changed else "")
+            return (
+                f"the {due} stage is due" + (f", for {listing(changed)}" if changed else "") + ". Use `groupscore run`."
+            )
         finally:
             self._lake.engine.release()
         if all(current.fingerprints.get(name) == each.fingerprint for name, each in self._ledger.records.items()):
             return None
-        return "the present inputs gave another run, which was refused, rolled back or not finished"
+        return (
+            "the present inputs gave another run, which was refused, rolled back or not finished. `groupscore run` "
+            "publishes it, or says what stands in the way."
+        )
 
     def _run_stages(self) -> dict[str, str]:
         inputs = self._ingest()

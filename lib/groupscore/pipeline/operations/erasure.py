@@ -20,7 +20,7 @@ from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.data.cells import READ_TOGETHER
 from groupscore.files.values import code_text, plain_number
-from groupscore.lake.erased import EXACTLY, NO_CYCLE, Erased, loosely
+from groupscore.lake.erased import EXACTLY, NO_CYCLE, Erased, loosely, note_marks
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
@@ -251,6 +251,7 @@ def _mark(lake: Lake, places: Places, studies: list[str], spared: set[tuple[str,
         students[NO_CYCLE if not cycle and name in in_a_cycle else cycle].append((name, place))
     for cycle, of_cycle in students.items():
         Erased.in_any_study(lake, cycle).add(lake, of_cycle, studies, spared)
+    note_marks(lake)
 
 
 def _find(deliveries: list[_Delivery], ids: list[str], where: Where, erased: list[Erased]) -> tuple[list[str], Found]:
