@@ -11,6 +11,7 @@ from support.studies import Simulated, plain_study
 
 QUICK = {"calibration": {"parameters": "given"}, "quality.enabled": False, "conditioning.plausible_values": 3}
 QUICK |= {"tables": [{"score": "composite", "by": ["sex"]}, {"score": "composite", "by": ["group"]}]}
+QUICK["tables"] += [{"score": "composite", "by": ["sex"], "where": {"group": 1}}]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_a_catalogs_views_give_our_numbers_and_follow_a_rollback(tmp_path, spark
     for table in ("students", "responses", "weights", "plausible_values"):
         lazy, expected = study.table(table), local.table(table).sort_values("key", ignore_index=True)
         pd.testing.assert_frame_equal(lazy.orderBy("key").toPandas(), expected)
-    assert study.table("estimates").where("sex_label = 'Male'").count() == 1
+    assert study.table("estimates").where("sex_label = 'Male' AND selection = '{}'").count() == 1
     exported = study.export("students", where={"sex": "Male"}, labels=True, lazy=True).orderBy("id").toPandas()
     pd.testing.assert_frame_equal(exported, pd.DataFrame(local.export("students", where={"sex": "Male"}, labels=True)))
 
@@ -75,7 +76,7 @@ def test_the_tables_join_one_row_to_one_and_hold_the_files_values(simulated):
             dict(zip(rows["items"][place], rows["codes"][place], strict=True)) == given.map("{:.0f}".format).to_dict()
         )
     assert np.stack(rows["composite"]).tolist() == study.export("scores", "composite_pv*").to_numpy().tolist()
-    assert study.table("estimates").query("grouped_by == 'sex'")["sex_label"].tolist() == ["Female", "Male"]
+    assert study.table("estimates").query("grouped_by == 'sex' and selection == '{}'")["sex_label"].tolist() == ["Female", "Male"]
     with pytest.raises(InputError, match="needs the Spark engine"):
         study.export("scores", lazy=True)
 
@@ -125,3 +126,19 @@ def test_a_variable_keeps_its_values_whatever_its_name_and_its_type_in_other_run
         assert study.export("variables").set_index("variable")["column"]["Grade"] == column
         assert study.table("estimates")[["Grade", "term", "term__number"]].iloc[0].tolist() == [grade, "mean", 5]
     assert study.table("students").iloc[0][["School", "key__number"]].tolist() == [2, 1]
+
+
+def test_an_unchanged_file_is_still_read_when_a_code_has_left_the_study(tmp_path):
+    def deliver(state, first):
+        scores = {"essay": [first, 0, 1, 2], "choice": [9, 0, 1, 1]}
+        pd.DataFrame({"id": range(4), "state": state} | scores).to_csv(tmp_path / f"state{state}.csv", index=False)
+
+    items = pd.DataFrame({"item": ["essay", "choice"], "subscale": "math", "model": ["GPCM", "2PL"]})
+    keys = {"design": {"method": "srs", "jurisdiction": "state"}, "scoring": {"codes": {"omitted": 9}}}
+    study = plain_study(tmp_path, {"path": "state*.csv", "id": "id"}, items=items, **keys)
+    deliver(1, first=2)
+    for first in (3, 2):
+        deliver(2, first)
+        study.ingest()
+    codes = sorted(map(tuple, study.table("responses")["codes"]))
+    assert codes == sorted([("2", "9"), ("0", "0"), ("1", "1"), ("2", "1")] * 2)

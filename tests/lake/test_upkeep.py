@@ -240,6 +240,22 @@ def test_a_reader_outlives_an_erasure(tmp_path, study_of):
     assert rows.sum(lambda table: {"n": len(table), "gaps": table["score_math"].null_count}) == {"n": 79, "gaps": 0}
 
 
+def test_a_reader_whose_run_is_pruned_does_not_go_on_with_the_rows_that_a_later_run_shares(tmp_path):
+    def deliver(shift):
+        for state, rows in delivery(shift).groupby("state"):
+            rows.to_csv(tmp_path / f"state{state}.csv", index=False)
+        study.run()
+
+    study = Scheduled(tmp_path, students={"path": "state*.csv", "id": "student"}).study()
+    deliver(0)
+    published = Published.of(study)
+    rows = published.scan([published.numbers("math")], [], replicates=False, batch_size=1)
+    deliver(5)
+    study.prune(1, now=True)
+    with pytest.raises(InputError, match="lost or damaged file"):
+        rows.sum(lambda table: {"n": len(table)})
+
+
 def test_a_student_who_is_half_erased_is_left_out(tmp_path):
     nightly = Scheduled(tmp_path).publish(0)
     key = nightly.study().table("students")["key"][0]
@@ -248,7 +264,9 @@ def test_a_student_who_is_half_erased_is_left_out(tmp_path):
 
 
 def test_an_erasure_purges_a_table_that_was_given_deletion_vectors(tmp_path, spark):
-    folder = Scheduled(tmp_path).publish(0).lake / "students"
+    # The statement that deletes has a column of this name too.
+    Scheduled(tmp_path).deliver(delivery().assign(unwanted=1)).study().run()
+    folder = tmp_path / "lake/students"
     key = DeltaTable(folder).to_pandas(engine="datafusion").query("id == 'pupil-0001'")["key"].item()
     spark.sql(f"CREATE TABLE vectors USING delta LOCATION '{folder}'")
     spark.sql("ALTER TABLE vectors SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")

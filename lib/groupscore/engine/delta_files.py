@@ -97,8 +97,8 @@ class DeltaFiles(Upkeep):
             try:
                 tables = [rows_of(part, file) for part in parts for file in by_part.get(part, [])]
             except LostFileError:
-                # An erasure deletes the files that it replaces at once. If none are left, the run was pruned.
-                if not (now := listed()) or now == by_part:
+                # An erasure deletes the files that it replaces at once. If a fingerprint has none, the run was pruned.
+                if (now := listed()) == by_part or _fingerprints(now) != _fingerprints(by_part):
                     raise
                 return read(parts, now)
             return joined(tables) if tables else None
@@ -332,6 +332,10 @@ def splits_of(
         return [[read(parts) for read in readers]]
 
     return [partial(load, parts) for parts in groups]
+
+
+def _fingerprints(by_part: dict[int, list[dict[str, Any]]]) -> set[str]:
+    return {file[f"partition.{FINGERPRINT}"] for files in by_part.values() for file in files}
 
 
 def _is_conflict(error: Exception) -> bool:

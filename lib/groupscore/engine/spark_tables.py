@@ -167,7 +167,7 @@ class SparkTable(Upkeep):
         # DELETE would copy the values into the log with its predicate; MERGE records only the join.
         view = f"groupscore_{uuid.uuid4().hex}"
         self.frame_of(pa.table({"unwanted": pa.array(values, pa.int64())})).createOrReplaceTempView(view)
-        matches = f"`{column}` = unwanted" + (f" AND NOT {_among(spared)}" if spared else "")
+        matches = f"`{column}` = {view}.unwanted" + (f" AND NOT {_among(spared)}" if spared else "")
         merge = f"MERGE INTO {self._name} USING {view} ON {matches} WHEN MATCHED THEN DELETE"
         try:
             with self.named_jobs("erase from"):

@@ -5,13 +5,16 @@ columns grew over time, so nothing here lists them: whatever a run names is carr
 
 A migration first adds a row of format 2 to `runs`, at which earlier releases stop. It then rewrites each table in one
 commit, and `runs` last. Until then, readers ask each table which format it has, and the next writer carries on.
+
+Rows in damaged files cannot be carried over. A further such row of `runs` lists them before their table is rewritten, so
+that the stages which made them are never taken for whole.
 """
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,7 +28,7 @@ from groupscore.lake.comments import TABLES, described
 from groupscore.lake.layout import Layout, stored_schema
 from groupscore.lake.plain_columns import NAMED_AFTER, with_plain_columns
 from groupscore.lake.response_lists import outcomes_of
-from groupscore.lake.runs import UNPUBLISHED, Run, StageRecord, runs_from, runs_table
+from groupscore.lake.runs import LOST, UNPUBLISHED, Run, StageRecord, runs_from, runs_table
 from groupscore.lake.schemas import FORMAT_VERSION, KEY, RUNS
 from groupscore.lake.variables import Variable, Variables
 
@@ -67,10 +70,7 @@ def migrated(lake: Lake, runs: list[Run]) -> list[Run]:
         return runs
     log.info("Migrating the lake to format %d.", FORMAT_VERSION, extra={"event": "migrating"})
     if not any(run.run == _MARKER for run in runs):
-        marker = Run(0, _MARKER, datetime.now(UTC), UNPUBLISHED, "", 0, lake.engine.name, VERSION, FORMAT_VERSION, {})
-        row = runs_table([marker]).select([*RUNS.names, "notes"])
-        lake.engine.write(lake.location("runs"), row, row.schema, None)
-    runs = [run for run in runs if run.run != _MARKER]
+        _mark(lake, {})
     records = (record for run in reversed(runs) for record in run.stages.values())
     stages = list({(record.fingerprint, str(record.tables)): record for record in records}.values())
     # A killed or pruned run may have left a table that no run names.
@@ -81,16 +81,43 @@ def migrated(lake: Lake, runs: list[Run]) -> list[Run]:
         if _is_old(schemas[name]):
             lake.claim()
             log.info("migrate: %s", name)
-            _Table(lake, name, schemas[name], stages).migrate()
+            table = _Table(lake, name, schemas[name], stages)
+            if table.damaged:
+                log.warning("%s has lost or damaged files. `groupscore verify` names the runs that lack rows.", name)
+                runs = [*runs, _mark(lake, {name: table.damaged})]
+            table.migrate()
     log.info("migrate: runs")
     lake.claim(afresh=True)
-    rows = runs_table(runs)
+    rows = runs_table([run for run in with_losses(runs) if run.run != _MARKER])
     lake.engine.rewrite(lake.location("runs"), rows, described("runs", rows.schema))
     return runs_from(rows)
 
 
+def with_losses(runs: list[Run]) -> list[Run]:
+    """The runs, with what an unfinished migration has left behind noted in their stages."""
+    marked = (run.notes.get(LOST, {}) for run in runs if run.run == _MARKER)
+    lost = {(name, each) for tables in marked for name, fingerprints in tables.items() for each in fingerprints}
+
+    def noted(record: StageRecord) -> StageRecord:
+        tables = [name for name, own in record.tables.items() if any((name, each) in lost for each in own)]
+        return replace(record, details=record.details | {LOST: tables}) if tables else record
+
+    if not lost:
+        return runs
+    return [replace(run, stages={name: noted(record) for name, record in run.stages.items()}) for run in runs]
+
+
+def _mark(lake: Lake, lost: dict[str, list[str]]) -> Run:
+    """Add a row to `runs`, with the fingerprints that are `lost` by table."""
+    made = (lake.engine.name, VERSION, FORMAT_VERSION)
+    marker = Run(0, _MARKER, datetime.now(UTC), UNPUBLISHED, "", 0, *made, {}, {LOST: lost})
+    row = runs_table([marker]).select([*RUNS.names, "notes"])
+    lake.engine.write(lake.location("runs"), row, row.schema, None)
+    return marker
+
+
 class _Table:
-    """Rows that no run names are left behind. So are those of a damaged fingerprint, which a run can make again."""
+    """Rows that no run names are left behind. So are those of the `damaged` fingerprints."""
 
     def __init__(self, lake: Lake, name: str, schema: pa.Schema, stages: list[StageRecord]) -> None:
         """`stages` are those of all runs, newest first."""
@@ -100,21 +127,20 @@ class _Table:
         self._parts = sorted(
             {part for each in ingests for sample in each.details["samples"] for part in sample["parts"]}
         )
+        named = list(dict.fromkeys(each for record in self._stages for each in record.tables[name]))
+        self._whole, self.damaged = self._surveyed(name, named)
 
     def migrate(self) -> None:
-        named = list(dict.fromkeys(each for record in self._stages for each in record.tables[self._name]))
-        whole = self._whole(self._name, named)
-        rows, schema = self._student_rows(whole) if PART in self._schema.names else self._small_rows(whole)
-        self._lake.engine.rewrite(self._location, rows, schema)
+        converted = self._student_rows if PART in self._schema.names else self._small_rows
+        self._lake.engine.rewrite(self._location, *converted(self._whole))
 
-    def _whole(self, name: str, fingerprints: list[str]) -> list[str]:
+    def _surveyed(self, name: str, fingerprints: list[str]) -> tuple[list[str], list[str]]:
+        """Those whose rows are whole, and those with a damaged file."""
         table = self._lake.engine.upkeep(self._lake.location(name))
         if table is None or not fingerprints:
-            return []
+            return [], []
         found = table.survey(fingerprints, thorough=True)
-        if found.faults and name == self._name:
-            log.warning("%s has lost or damaged files. `groupscore verify` names the runs that lack rows.", name)
-        return [each for each in fingerprints if found.rows.get(each) and each not in found.faults]
+        return [each for each in fingerprints if found.rows.get(each) and each not in found.faults], list(found.faults)
 
     def _small_rows(self, fingerprints: list[str]) -> tuple[pa.Table, pa.Schema]:
         engine, name, pieces = self._lake.engine, self._name, []
@@ -159,7 +185,7 @@ class _Table:
         found: dict[str, dict[str, pa.Table]] = {record.fingerprint: {} for record in self._stages}
         for name in wanted.get(self._name, ()):
             records = {record.fingerprint: record for record in self._stages if name in record.tables}
-            for fingerprint in self._whole(name, list(records)):
+            for fingerprint in self._surveyed(name, list(records))[0]:
                 found[fingerprint][name] = self._lake.small(name, records[fingerprint])
         return found
 

@@ -124,6 +124,7 @@ class Lake:
 
     def small(self, table: str, record: StageRecord) -> pa.Table:
         """A stage's rows of a small table, in the order in which they were written."""
+        self._refuse_lost(table, record)
         key = (table, *record.tables[table])
         if key not in self._small_tables:
             rows = self.engine.fetch(self.location(table), record.tables[table])
@@ -142,9 +143,15 @@ class Lake:
         return self.engine.scan(selections, groups).expand(partial(_join_on_student, layouts))
 
     def _layout(self, table: str, record: StageRecord, columns: Sequence[str]) -> Layout:
+        self._refuse_lost(table, record)
         replicates = len(record.details.get("multipliers", [[]])[0])
         earlier = format1.layout_of(self, table, record, columns)
         return earlier or Layout.of(table, columns, partial(self.small, record=record), replicates)
+
+    def _refuse_lost(self, table: str, record: StageRecord) -> None:
+        """The rows that remain would pass for all."""
+        if table in record.lost_tables:
+            raise LostFileError(self.location(table).address)
 
     @contextlib.contextmanager
     def writing(self, mending: bool = False) -> Iterator[None]:
@@ -334,7 +341,7 @@ class Lake:
             )
 
     def _stored_runs(self) -> list[Run]:
-        return runs_from(self.engine.fetch(self.location("runs")))
+        return format1.with_losses(runs_from(self.engine.fetch(self.location("runs"))))
 
 
 def stamped(fingerprint: str, rows: pa.Table) -> pa.Table:

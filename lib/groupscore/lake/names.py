@@ -27,7 +27,7 @@ _RESERVED: dict[str, Collection[str]] = {
     "excluded": (*OF_STUDENTS, "sample", "weight", "replicates", "changed_replicates"),
     "plausible_values": (FINGERPRINT, PART, KEY),
     "posteriors": (),
-    "estimates": (FINGERPRINT, PART, POSITION, "grouped_by", *ESTIMATE_COLUMNS),
+    "estimates": (FINGERPRINT, PART, KEY, POSITION, "grouped_by", *ESTIMATE_COLUMNS),
 }
 
 

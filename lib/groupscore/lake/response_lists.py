@@ -121,8 +121,9 @@ def _numbered(lists: pa.Array, words: pa.Array, dtype: Any) -> Ints:
     """Each element's place among the words."""
     encoded = lists.flatten().dictionary_encode()
     places = pc.index_in(encoded.dictionary, words)
-    if places.null_count or encoded.null_count:
+    # A file's dictionary may also have the codes of other files, which a later delivery has corrected.
+    if encoded.null_count or (places.null_count and places.take(encoded.indices).null_count):
         raise InputError(
             "The lake's `responses` has items or codes that its run had not. Repeat it with `run --force`."
         )
-    return values_of(places).astype(dtype).take(values_of(encoded.indices))
+    return values_of(places.fill_null(0)).astype(dtype).take(values_of(encoded.indices))

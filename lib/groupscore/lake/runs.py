@@ -23,6 +23,8 @@ ERASURES = "erased students"
 """The name of the erasures among a run's inputs."""
 MARKS = "marks"
 """The note of how many rows the table `erased` had. Every new row of `runs` carries it on, so that a loss shows."""
+LOST = "lost tables"
+"""The name of `StageRecord.lost_tables` among its details."""
 _FOR_SQL = {
     name: pa.list_(pa.field("element", pa.struct(fields)))
     for name, fields in {
@@ -64,6 +66,11 @@ class StageRecord:
     tables: dict[str, list[str]]
     details: dict[str, Any] = field(default_factory=dict)
     format_version: int = field(default=FORMAT_VERSION, compare=False)
+
+    @property
+    def lost_tables(self) -> list[str]:
+        """Those in which a migration found some of its rows damaged, and left them behind."""
+        return list(self.details.get(LOST, []))
 
 
 @dataclass(frozen=True)
@@ -107,9 +114,11 @@ class Run:
         return row | {"contents": self._contents(), "multipliers": self._multipliers()}
 
     def _contents(self) -> list[dict[str, str]]:
+        """SQL is shown none of a stage that has lost some of its rows."""
         made = (
             (name.rpartition(": ")[0], fingerprint)
             for name, record in self.stages.items()
+            if not record.lost_tables
             for fingerprints in record.tables.values()
             for fingerprint in fingerprints
         )

@@ -44,7 +44,9 @@ class Soundness:
         """What is wrong with one of the stages. An erasure takes a student from all its tables alike."""
         counts = {}
         for name, fingerprints in record.tables.items():
-            if (found := self._surveys.get(name)) is None:
+            if name in record.lost_tables:
+                yield f"{name} had lost or damaged files when the lake was migrated"
+            elif (found := self._surveys.get(name)) is None:
                 yield from [f"the table {name} is lost"] if fingerprints else []
             elif faults := [found.faults[each] for each in fingerprints if each in found.faults]:
                 yield f"in {name}, {faults[0]}"

@@ -140,6 +140,22 @@ def test_an_excluded_student_is_erased_too(tmp_path):
     assert files_holding(nightly.lake, "pupil-0008")
 
 
+def test_erasing_goes_on_after_the_only_excluded_student_was_erased(tmp_path):
+    nightly = Scheduled(tmp_path).deliver(delivery().assign(absent=lambda rows: (rows.index == 3).astype(int)))
+    study = nightly.study({"design.excluded": {"absent": 1}})
+    study.run()
+    assert [study.erase(name)["students"].item() for name in ("pupil-0003", "pupil-0003", "pupil-0004")] == [1, 0, 1]
+    assert files_holding(nightly.lake, "pupil-0003", "pupil-0004") == []
+
+
+def test_a_table_by_a_variable_named_key_is_not_taken_for_students(tmp_path):
+    nightly = Scheduled(tmp_path).deliver(delivery().assign(key=lambda rows: rows.index % 2))
+    nightly.study().run()
+    nightly.study({"tables": [{"score": "math", "by": ["key"]}]}).run()
+    nightly.study().erase("pupil-0001")
+    assert files_holding(nightly.lake, "pupil-0001") == []
+
+
 def test_her_namesake_in_another_sample_stays(tmp_path):
     nightly = Scheduled(tmp_path)
     samples = [{"path": nightly.data, "role": role} for role in ("national", "state")]

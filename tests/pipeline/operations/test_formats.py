@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from deltalake import DeltaTable
 from groupscore import GateError, InputError, Study
+from groupscore.data.published import Published
 from groupscore.lake.schemas import FORMAT_VERSION
 from support.deliveries import killed, when_logged
 from support.shared import ROOT
@@ -111,6 +112,26 @@ def test_a_migration_that_is_cut_short_leaves_every_run_whole_and_is_carried_on(
     assert study.prune(2)["status"].tolist() == ["published", "current"]
     assert all(map(pd.DataFrame.equals, readings(folder), expected))
     assert_sql_gives_the_stored_means(folder)
+
+
+@pytest.mark.parametrize("folder", [1], indirect=True)
+def test_a_run_that_lost_one_states_values_does_not_pass_for_whole_after_a_migration(folder):
+    def stop():
+        raise KeyboardInterrupt
+
+    study = Study.load(folder / "study.yaml")
+    second_state = Published.of(study).stages["condition"].tables["plausible_values"][-1]
+    next(folder.glob(f"lake/plausible_values/*={second_state}/*/*.parquet")).unlink()
+    for moment in ("migrate: runs", "prune: "):
+        with pytest.raises(KeyboardInterrupt), when_logged(moment, stop):
+            study.prune(2)
+        with pytest.raises(InputError, match="plausible_values has a lost or damaged file"):
+            study.estimate("composite")
+    with pytest.raises(GateError, match=r"Run 2-\w+: plausible_values had lost or damaged files"):
+        study.verify()
+    assert in_duckdb(folder / "lake")("FROM published_plausible_values").empty
+    study.run()
+    assert study.estimate("composite")["n"].tolist() == [239]
 
 
 @pytest.mark.slow

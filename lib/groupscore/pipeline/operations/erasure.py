@@ -19,6 +19,7 @@ from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.data.cells import READ_TOGETHER
+from groupscore.engine.protocol import Survey
 from groupscore.files.values import code_text, plain_number
 from groupscore.lake.erased import EXACTLY, NO_CYCLE, Erased, loosely, note_marks
 from groupscore.lake.ingested import Ingested
@@ -92,9 +93,19 @@ class _Delivery:
         ingested, columns = self.ingested, ["id", *(each.column for each in self.variables)]
         return total_of(
             ingested.lake.students([(table, ingested.record, columns)], ingested.groups(READ_TOGETHER)).sum(function)
-            for table in _TABLES_WITH_IDS
-            if table in ingested.record.tables
+            for table in self._tables
         )
+
+    @cached_property
+    def _tables(self) -> list[str]:
+        """Those with ids, but for any that earlier erasures have emptied."""
+        lake, made = self.ingested.lake, self.ingested.record.tables
+
+        def is_emptied(name: str) -> bool:
+            table = lake.reading(name) if lake.has_erasures() else None
+            return table is not None and table.survey(made[name], thorough=False) == Survey()
+
+        return [name for name in _TABLES_WITH_IDS if name in made and not is_emptied(name)]
 
 
 Found = list[tuple[_Delivery, list[_Student]]]
