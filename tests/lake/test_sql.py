@@ -76,7 +76,8 @@ def test_the_tables_join_one_row_to_one_and_hold_the_files_values(simulated):
             dict(zip(rows["items"][place], rows["codes"][place], strict=True)) == given.map("{:.0f}".format).to_dict()
         )
     assert np.stack(rows["composite"]).tolist() == study.export("scores", "composite_pv*").to_numpy().tolist()
-    assert study.table("estimates").query("grouped_by == 'sex' and selection == '{}'")["sex_label"].tolist() == ["Female", "Male"]
+    by_sex = study.table("estimates").query("grouped_by == 'sex' and selection == '{}'")
+    assert by_sex["sex_label"].tolist() == ["Female", "Male"]
     with pytest.raises(InputError, match="needs the Spark engine"):
         study.export("scores", lazy=True)
 

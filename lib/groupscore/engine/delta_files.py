@@ -167,10 +167,6 @@ class DeltaFiles(Upkeep):
         if table and (damaged := [file for file, _ in self._faults(self._files(table, None), True)]):
             self._commit(table, list(map(_removal, damaged)), "append")
 
-    def columns(self) -> list[str]:
-        table = self._open()
-        return [field.name for field in table.schema().fields] if table else []
-
     def overwrite(self, rows: pa.Table) -> None:
         self._commit(self._ready_for(rows.schema), self.stage([rows], rows.schema), "overwrite")
 

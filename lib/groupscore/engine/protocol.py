@@ -114,7 +114,8 @@ class Upkeep(ABC):
     """Takes rows and files out of one table. Each change is one commit."""
 
     @abstractmethod
-    def columns(self) -> list[str]: ...
+    def schema(self) -> pa.Schema | None:
+        """None if the table does not exist."""
 
     @abstractmethod
     def overwrite(self, rows: pa.Table) -> None:

@@ -117,9 +117,6 @@ class SparkTable(Upkeep):
             for each in rows.schema
         )
 
-    def columns(self) -> list[str]:
-        return list(self.load().columns)
-
     def survey(self, fingerprints: Sequence[str], thorough: bool) -> Survey:
         """Sparks differ in how they name a file that failed, so the list is halved until its fingerprint is found."""
         rows = self.load().where(_among(fingerprints))

@@ -6,8 +6,8 @@ columns grew over time, so nothing here lists them: whatever a run names is carr
 A migration first adds a row of format 2 to `runs`, at which earlier releases stop. It then rewrites each table in one
 commit, and `runs` last. Until then, readers ask each table which format it has, and the next writer carries on.
 
-Rows in damaged files cannot be carried over. A further such row of `runs` lists them before their table is rewritten, so
-that the stages which made them are never taken for whole.
+Rows in damaged files cannot be carried over. A further such row of `runs` lists them before their table is rewritten,
+so that the stages which made them are never taken for whole.
 """
 
 from __future__ import annotations

@@ -182,7 +182,7 @@ def _remove_rows(lake: Lake, runs: list[Run], chosen: list[str], keys: list[int]
     for name, table in sorted(tables.items(), key=lambda pair: pair[0] in _TABLES_WITH_IDS):
         log.info("erase: %s", name)
         lake.claim()
-        if keys and KEY in table.columns():
+        if keys and (schema := table.schema()) and KEY in schema.names:
             spared = _fingerprints(runs, [run.study for run in runs], name) - _fingerprints(runs, chosen, name)
             table.remove(KEY, keys, sorted(spared))
         table.vacuum(True)

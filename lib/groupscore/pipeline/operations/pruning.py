@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from groupscore.common.errors import InputError
 from groupscore.engine.protocol import Upkeep
-from groupscore.lake.comments import described
+from groupscore.lake.comments import TABLES, described
 from groupscore.lake.lake import LEASE, Lake
 from groupscore.lake.runs import PRUNED, UNPUBLISHED, Run, standing
 from groupscore.lake.schemas import STUDENT_TABLES, student_table
@@ -18,28 +18,7 @@ from groupscore.results.result import Result
 log = logging.getLogger(__name__)
 
 # A run that was killed may have written to these without leaving any record.
-_SMALL_TABLES = (
-    "variables",
-    "outcomes",
-    "file_profiles",
-    "indices",
-    "index_items",
-    "index_fit",
-    "items",
-    "field_outcomes",
-    "field_items",
-    "raters",
-    "groups",
-    "unique_items",
-    "population_models",
-    "estimates",
-    "population_variables",
-    "weighting",
-    "drift",
-    "item_statistics",
-    "item_fit",
-    "item_dif",
-)
+_SMALL_TABLES = [name for name in TABLES if name not in STUDENT_TABLES]
 
 
 def prune(lake: Lake, keep: int, now: bool) -> Result:
