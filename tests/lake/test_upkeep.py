@@ -164,6 +164,25 @@ def test_verify_finds_damage_and_run_mends_it(made, lake, harm, table, stage):
     assert_same_results(study, made.study(QUICK))
 
 
+def test_a_state_that_is_gone_from_both_tables_of_draws_is_missed(made, lake):
+    study = made.study(QUICK, lake=lake)
+    state = Published.of(study).stages["condition"].tables["posteriors"][0]
+    for table in ("plausible_values", "posteriors"):
+        DeltaTable(lake / table).delete(f"fingerprint = '{state}'")
+    with pytest.raises(GateError, match="plausible_values lacks the rows of a jurisdiction"):
+        study.verify()
+    study.run()
+    assert study.export("scores").notna().all(axis=None)
+
+
+def test_an_erasure_does_not_excuse_lost_items(made, lake):
+    study = made.study(QUICK, lake=lake)
+    study.erase(made.students["student"][0], where={"state": made.students["state"][0]})
+    DeltaTable(lake / "items").delete()
+    with pytest.raises(GateError, match="items has lost its rows"):
+        study.verify()
+
+
 def test_a_refresh_does_not_build_on_lost_rows(made, lake):
     for file in (lake / "plausible_values").rglob("*.parquet"):
         file.unlink()

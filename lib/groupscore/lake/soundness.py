@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from groupscore.engine.protocol import Survey, Upkeep
 from groupscore.lake.runs import StageRecord
 
-_NEVER_EMPTY = ("outcomes", "items", "population_models", "estimates", "excluded")
+_NEVER_EMPTY = ("outcomes", "items", "population_models")
+_EMPTY_ONLY_BY_ERASURE = ("estimates", "excluded")
 _ROW_FOR_EACH = ("students", "weights", "responses", "plausible_values", "posteriors")
 
 
@@ -52,7 +53,9 @@ class Soundness:
                 yield f"in {name}, {faults[0]}"
             elif name in _ROW_FOR_EACH:
                 counts[name] = self.rows(name, record)
-            elif name in _NEVER_EMPTY and not self.rows(name, record) and not has_erasures():
+            elif self.rows(name, record):
+                continue
+            elif name in _NEVER_EMPTY or (name in _EMPTY_ONLY_BY_ERASURE and not has_erasures()):
                 yield f"{name} has lost its rows"
         expected = max(counts.values(), default=0)
         students = sum(each["students"] for each in record.details["samples"]) if "students" in record.tables else 1
@@ -66,3 +69,5 @@ class Soundness:
                 yield (
                     f"{name} lacks the rows of {expected - count:,} students" if count else f"{name} has lost its rows"
                 )
+            elif not all(map(self._surveys[name].rows.get, record.tables[name])) and not has_erasures():
+                yield f"{name} lacks the rows of a jurisdiction"
