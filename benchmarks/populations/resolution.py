@@ -1,33 +1,45 @@
-"""How much a test says of the narrow hump in `coached`: `python -m benchmarks.populations.resolution`.
+"""How much a test says of the cells that keep a bias: `python -m benchmarks.populations.resolution`.
 
-It sets the group's true distribution against the smooth ones that fit its responses best. Where the two give nearly the
-same responses and different medians, no method can have errors of the right size under both.
+It sets a group's true distribution against the skew-normal one that fits its responses best. Where the two give nearly
+the same responses and different values, the responses of a small sample cannot choose between those values.
 """
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.stats import norm, skewnorm
+from scipy.stats import skewnorm
 
 from benchmarks.populations.booklets import chances, item_table, respond
 from benchmarks.populations.populations import POPULATIONS
 
-STEP, STUDENTS, IN_A_SAMPLE = 0.05, 60_000, 1_000
-GRID = np.arange(-5, 5, STEP)
-SMOOTH = {
-    "normal": lambda values: norm.pdf(GRID, values[0], np.exp(values[1])),
-    "skew-normal": lambda values: skewnorm.pdf(GRID, values[2], values[0], np.exp(values[1])),
-}
+STEP, STUDENTS, IN_A_SAMPLE = 0.05, 60_000, 2_500
+GRID = np.arange(-7, 7, STEP)
 
 
 def median(density):
-    return np.interp(0.5, np.cumsum(density) / density.sum(), GRID + STEP / 2)
+    return np.interp(0.5, np.cumsum(density), GRID + STEP / 2)
 
 
-def main() -> None:
-    rng, population = np.random.default_rng(0), POPULATIONS["coached"]
+def sd(density):
+    return np.sqrt(GRID**2 @ density - (GRID @ density) ** 2)
+
+
+def percent_low(density):
+    return 100 * np.interp(-1, GRID + STEP / 2, np.cumsum(density))
+
+
+CELLS = {"coached": median, "uneven-schools": sd, "private-schools": sd, "two-migrations": percent_low}
+
+
+def skew_normal(values):
+    density = skewnorm.pdf(GRID, values[2], values[0], np.exp(values[1]))
+    return density / density.sum()
+
+
+def compare(name, statistic) -> None:
+    rng, population = np.random.default_rng(0), POPULATIONS[name]
     students, items = population.draw(rng, rng.standard_normal(2_000_000)), item_table(population)
-    ability = students["mathematics"][students["group"] == 1]
-    true = np.histogram(ability, np.r_[GRID, GRID[-1] + STEP] - STEP / 2)[0]
+    ability, size = students["mathematics"][students["group"] == 1], IN_A_SAMPLE * students["group"].mean()
+    true = np.histogram(ability, np.r_[GRID, GRID[-1] + STEP] - STEP / 2)[0] / len(ability)
     scores = respond(rng, population, items, {"mathematics": ability[:STUDENTS]})
     likelihood = np.ones((STUDENTS, len(GRID)))
     for item in items.itertuples():
@@ -35,13 +47,13 @@ def main() -> None:
         likelihood[took] *= chances(item, GRID).T[scores[item.item][took].astype(int)]
 
     def loss(density):
-        return -IN_A_SAMPLE * np.log(likelihood @ density / density.sum()).mean()
+        return -size * np.log(likelihood @ density).mean()
 
-    for name, family in SMOOTH.items():
-        best = family(minimize(lambda values, family=family: loss(family(values)), [0.4, 0.2, -1.0]).x)
-        lost, off = loss(best) - loss(true), median(best) - median(true)
-        print(f"{name}: {lost:.1f} of log-likelihood behind in {IN_A_SAMPLE:,} students, median off by {off:.3f}")
+    best = skew_normal(minimize(lambda values: loss(skew_normal(values)), [0.4, 0.2, -1.0]).x)
+    lost, off = loss(best) - loss(true), statistic(best) - statistic(true)
+    print(f"{name}: {lost:.1f} of log-likelihood behind in {size:,.0f} students, {statistic.__name__} off by {off:.3f}")
 
 
 if __name__ == "__main__":
-    main()
+    for cell in CELLS.items():
+        compare(*cell)
