@@ -57,11 +57,13 @@ display(flags.toPandas())
 # MAGIC %md
 # MAGIC ## As they arrive
 # MAGIC This scores the rows that are new since the checkpoint, and stops. Without `trigger` it waits for more.
-# MAGIC The UDF keeps the run from which it was made, so start the stream again after a new run.
+# MAGIC The UDF keeps the run from which it was made, so start the stream again after a new run. With `errors="flag"`,
+# MAGIC a wrong row gets no scores and a flag that says why, and does not stop the stream.
 
 # COMMAND ----------
 
-arriving = spark.readStream.table(late).withColumn("posterior", posterior(struct("*")))
+tolerant = groupscore.spark.posterior_udf(study, errors="flag")
+arriving = spark.readStream.table(late).withColumn("posterior", tolerant(struct("*")))
 writer = arriving.select(student, "posterior.*").writeStream.format("delta").option("checkpointLocation", checkpoint)
 writer.trigger(availableNow=True).toTable(scored).awaitTermination()
 display(spark.table(scored).select(student, f"{score}_mean", f"{score}_sd", "flag").limit(1000).toPandas())

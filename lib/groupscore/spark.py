@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from pyspark.sql.functions import pandas_udf
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from groupscore.api.privacy import credentials_masked
-from groupscore.common.errors import InputError
+from groupscore.common.errors import InputError, RowError
 from groupscore.data.published import Published
 from groupscore.data.study import OpenedStudy
 from groupscore.engine.activity import working_on
@@ -19,9 +19,10 @@ from groupscore.pipeline.late.scoring import LateScoring
 __all__ = ["posterior_udf"]
 
 _RECORDS = "The input of posterior_udf"
+_FIND_THEM = "With errors='flag', posterior_udf marks such rows and scores the others."
 
 
-def posterior_udf(study: OpenedStudy) -> Any:
+def posterior_udf(study: OpenedStudy, errors: Literal["raise", "flag"] = "raise") -> Any:
     """A pandas UDF that scores students under the items and the population model of the published run.
 
     It takes one struct, with a field for the id, the school, the jurisdiction, each predictor and each item, as the
@@ -32,6 +33,9 @@ def posterior_udf(study: OpenedStudy) -> Any:
     ----------
     study : Study
         A study with `items` and `students.id` whose plausible values have been drawn, on either engine.
+    errors : str
+        What a wrong row does, such as one with an unknown code. `raise` fails the query. `flag` gives the row null
+        scores and a flag that starts with `not scored`, so that a stream carries on. A missing column always fails.
 
     Returns
     -------
@@ -51,6 +55,8 @@ def posterior_udf(study: OpenedStudy) -> Any:
     """
     if not isinstance(study, OpenedStudy):
         raise InputError("posterior_udf takes a study. Open it with groupscore.Study.load.")
+    if errors not in ("raise", "flag"):
+        raise InputError(f"errors must be 'raise' or 'flag', not {errors!r}.")
     with credentials_masked(), working_on("posterior_udf"):
         published = Published.of(study, "condition")
         try:
@@ -62,6 +68,11 @@ def posterior_udf(study: OpenedStudy) -> Any:
         if not isinstance(students, pd.DataFrame):
             raise InputError('posterior_udf takes all of the columns in one struct, as in posterior(struct("*")).')
         source = read_frame(students, _RECORDS)
-        return scoring(source.whole() if len(students) else scoring.schema.empty_table()).to_pandas()
+        records = source.whole() if len(students) else scoring.schema.empty_table()
+        try:
+            return (scoring.passing_over_faults if errors == "flag" else scoring)(records).to_pandas()
+        except RowError as error:
+            # A row's number within one of Spark's batches would lead nobody to it.
+            raise InputError(f"{_RECORDS}, {error.fault} {_FIND_THEM}") from None
 
     return pandas_udf(posterior, from_arrow_schema(scoring.schema))

@@ -101,6 +101,16 @@ def test_a_value_that_the_model_did_not_see_counts_as_the_average(states):
     assert np.ptp(means[:4]) > 10 and means[4] == pytest.approx(means[:4] @ shares, abs=1)
 
 
+def test_a_number_far_outside_the_run_counts_as_the_average(states):
+    simulated, study = states
+    own, student = simulated.students.query("state == 1"), simulated.students.head(1).assign(student=-1)
+    mean, top = np.average(own["resources"], weights=own["weight"]), simulated.students["resources"].max()
+    scored = study.score(students=pd.concat([student.assign(resources=each) for each in (mean, 999, -99, top + 1)]))
+    assert scored["flag"].tolist() == ["", *["new value of resources"] * 2, ""]
+    means = scored["composite_mean"].to_numpy()
+    assert means[1:3] == pytest.approx(means[0], abs=1) and means[3] > means[0] + 3
+
+
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     """Three fifths of 240 very different schools are in the run, and a short test leaves much to the model."""
@@ -205,5 +215,23 @@ def test_the_udf_gives_the_same_in_a_dataframe_and_in_sql(states, spark, tmp_pat
         assert found["flag"].tolist() == expected["flag"].tolist() and "new school" in set(found["flag"])
         np.testing.assert_allclose(found["composite_sd"], expected["composite_sd"], atol=1e-4)
         np.testing.assert_allclose(np.stack(found["composite"]), expected.filter(like="composite_pv"), atol=1e-4)
-    with pytest.raises(PythonException, match="the run has no such jurisdiction"):
+    with pytest.raises(PythonException, match=r"the run has no such jurisdiction.*errors='flag'"):
         frame.withColumn("state", lit(9)).select(posterior(struct("*"))).collect()
+
+    wrong = {3: ("state", 9), 4: ("item001", 8), 20: ("sex", 7), len(late) - 1: ("state", None)}
+    spoilt = late.reset_index(drop=True)
+    for place, (column, value) in wrong.items():
+        spoilt[column] = spoilt[column].mask(spoilt.index == place, value)
+    spoilt.to_parquet(tmp_path / "spoilt.parquet", index=False)
+    frame, tolerant = (
+        spark.read.parquet(str(tmp_path / "spoilt.parquet")),
+        groupscore.spark.posterior_udf(study, "flag"),
+    )
+    found = frame.select("student", tolerant(struct("*")).alias("p")).select("student", "p.*").toPandas()
+    found = found.sort_values("student", ignore_index=True)
+    for place, (column, _) in wrong.items():
+        assert found["flag"][place].startswith(f"not scored: column '{column}': ")
+    sound = expected["composite_mean"].mask(expected.index.isin(list(wrong)))
+    np.testing.assert_allclose(found["composite_mean"], sound, atol=1e-4)
+    with pytest.raises(PythonException, match="has no column school"):
+        frame.drop("school").select(tolerant(struct("*"))).collect()

@@ -88,5 +88,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(error: Exception, message: str, exit_code: int = 1) -> NoReturn:
-    log.error("%s", message, extra={"event": "failed", "error": type(error).__name__, "exit_code": exit_code})
+    kind = InputError if isinstance(error, InputError) else type(error)
+    log.error("%s", message, extra={"event": "failed", "error": kind.__name__, "exit_code": exit_code})
     raise SystemExit(exit_code) from None

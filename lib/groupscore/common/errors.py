@@ -26,6 +26,19 @@ class InputError(GroupscoreError):
     exit_code = 2
 
 
+class RowError(InputError):
+    """One record is wrong, and the others may be sound. `fault` is the message without the file and the row."""
+
+    fault = ""
+
+    @classmethod
+    def at(cls, file: str, columns: Iterable[str], row: int, problem: str) -> "RowError":
+        named = [f"column '{column}'" for column in columns]
+        error = cls(f"{', '.join([file, *named])}, row {row}: {problem}")
+        error.fault = f"{', '.join(named)}: {problem}" if named else problem
+        return error
+
+
 class ConvergenceError(GroupscoreError):
     """A fit did not converge, so nothing was published."""
 

@@ -192,7 +192,7 @@ class Scorer:
         return np.array(places, np.uint8), np.array(scores, np.float32)
 
     def _undeclared(self, item: int, code: str) -> str:
-        declared = listing(outcome.code for outcome in self.rules[item].outcomes)
+        declared = listing(outcome.code or "blank" for outcome in self.rules[item].outcomes)
         # Where columns are shifted, a longer cell may be a name or an id.
         shown = f" '{code}'" if len(code) <= 2 or fit_for_a_log(code) == f"'{code}'" else ""
         return (

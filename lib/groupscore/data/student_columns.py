@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.arrays import Bools, Ints
-from groupscore.common.errors import InputError
+from groupscore.common.errors import InputError, RowError
 from groupscore.common.keyed_random import Keys, scoped
 from groupscore.data.selection import Filter
 from groupscore.engine.tables import values_of, whole
@@ -57,8 +57,7 @@ def refuse_rows(files: Sequence[str], table: pa.Table, wrong: Bools, columns: Se
     """Raise for the earliest row that is wrong, if any is. The table has each student's `file` and `row`."""
     if wrong.any():
         file, row = min(zip(values_of(table["file"])[wrong], values_of(table["row"])[wrong], strict=True))
-        named = "".join(f", column '{column}'" for column in columns)
-        raise InputError(f"{files[file]}{named}, row {row}: {problem}")
+        raise RowError.at(files[file], columns, row, problem)
 
 
 def column_of(table: pa.Table, variable: Variable) -> pa.Array:

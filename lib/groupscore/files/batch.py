@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupscore.common.arrays import Bools, Floats, Ints
-from groupscore.common.errors import InputError, fit_for_a_log
+from groupscore.common.errors import InputError, RowError, fit_for_a_log
 from groupscore.common.keyed_random import Keys, text_keys
 from groupscore.engine.protocol import ROW
 from groupscore.engine.tables import unpacked, values_of
@@ -50,7 +50,7 @@ class RawBatch:
         return values_of(self.table[ROW])
 
     def error(self, column: str, place: int, problem: str) -> InputError:
-        return InputError(f"{self.file}, column '{column}', row {self.rows[place]}: {problem}")
+        return RowError.at(self.file, [column], self.rows[place], problem)
 
     def refuse(self, wrong: Bools, column: str, problem: str) -> None:
         """Raise for the first record that is wrong, if any is."""

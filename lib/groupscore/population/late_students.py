@@ -6,7 +6,7 @@ The draws are the run's own: a student of the run gets again what the run gave.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -66,12 +66,16 @@ class Schools:
 
 @dataclass(frozen=True)
 class LateModel:
-    """One population model, ready to score. It has `schools` if its school effects are the schoolmates' means."""
+    """One population model, ready to score. It has `schools` if its school effects are the schoolmates' means.
+
+    `ranges` are the lowest and highest value of each numeric variable in the run.
+    """
 
     model: ScoringModel
     measurement: Measurement
     specification: Specification
     schools: Schools | None = None
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     def in_new_school(self, school: Ints) -> Bools:
         if self.model.school_effects == "fixed":
@@ -81,14 +85,19 @@ class LateModel:
         return np.zeros(len(school), bool)
 
     def unseen_values(self, batch: ConditioningBatch) -> dict[str, Bools]:
-        """By variable, the students with a category, or a missing value, that none of the model's own had."""
+        """By variable, the students with a category, or a missing value, that none of the model's own had.
+
+        Also those with a number, such as 999 for missing, that lies further outside the run's range than that is wide.
+        """
         found = {}
         for name, values in batch.variables.items():
             coding = self.model.contrasts.codings[name]
             if isinstance(values, Categories):
                 found[name] = np.array([level not in coding.seen for level in [*values.levels, None]])[values.codes]
             else:
-                found[name] = np.isnan(values) & (not coding.levels)
+                low, high = self.ranges.get(name, (-np.inf, np.inf))
+                is_far = (values < low - (high - low)) | (values > high + (high - low))
+                found[name] = is_far | (np.isnan(values) & (not coding.levels))
         return {name: unseen for name, unseen in found.items() if unseen.any()}
 
     def draws(self, batch: ConditioningBatch, new_school: bool) -> Iterator[Draws]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from groupscore.common.arrays import Bools, Ints
 from groupscore.common.batches import Sums
@@ -74,6 +75,8 @@ class SetModels:
         by = condition.details["by"] and published.variable(condition.details["by"], "in conditioning.by")
         names = list(map(str, by.levels or [])) if by else ["all"]
         models = [_restored(published, rows[name], measurement, scales.subscales) for name in names]
+        ranges = _ranges(published, [each for model in models if model for each in model.variables.values()])
+        models = [each and replace(each, late=replace(each.late, ranges=ranges)) for each in models]
         bends = {} if condition.details.get("refitted") else bends_from(lake.small("groups", calibration))
         return cls(scales, Unpacker(items.categories, chosen=chosen), by, models, bends, parents)
 
@@ -130,6 +133,18 @@ class SetModels:
             for place, model, own in self._by_model(rows)
             if model and model.late.model.school_effects == "schoolmates"
         }
+
+
+def _ranges(published: Published, variables: list[Variable]) -> dict[str, tuple[float, float]]:
+    if not (columns := {each.name: each.column for each in variables if not each.is_category}):
+        return {}
+    found = published.stored([], list(columns.values()), replicates=False).sum(partial(_extremes, columns))
+    return {name: (min(extremes), max(extremes)) for name, extremes in found.items()}
+
+
+def _extremes(columns: dict[str, str], rows: pa.Table) -> Sums:
+    found = {name: pc.min_max(rows[column]).as_py() for name, column in columns.items()}
+    return {name: list(pair.values()) for name, pair in found.items() if pair["min"] is not None}
 
 
 def _restored(published: Published, row: dict[str, Any], whole: Measurement, subscales: list[str]) -> RunModel | None:

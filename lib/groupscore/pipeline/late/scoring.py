@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.arrays import Ints
-from groupscore.common.errors import InputError
+from groupscore.common.errors import InputError, RowError
 from groupscore.data.published import Published
 from groupscore.data.unique_items import UniqueItems
 from groupscore.engine.protocol import ROW
@@ -22,7 +22,7 @@ from groupscore.pipeline.condition.student_tables import reported_moments, repor
 from groupscore.pipeline.late.intake import Intake
 from groupscore.pipeline.late.models import SetModels
 
-FLAG, OUTSIDE = "flag", "outside the study's population"
+FLAG, OUTSIDE, NOT_SCORED = "flag", "outside the study's population", "not scored"
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,15 @@ class LateScoring:
             places[np.searchsorted(values_of(records[ROW]), values_of(rows["row"]))] = np.arange(len(rows))
         scored = scored.take(pa.array(places, mask=places < 0))
         return scored.drop_columns(FLAG).append_column(FLAG, scored[FLAG].fill_null(OUTSIDE))
+
+    def passing_over_faults(self, records: pa.Table) -> pa.Table:
+        """As a call, but a wrong record gets nulls, and its fault as its flag. It is found by halving the records."""
+        try:
+            return self(records)
+        except RowError as error:
+            if half := len(records) // 2:
+                return pa.concat_tables(map(self.passing_over_faults, (records[:half], records[half:])))
+            return pa.Table.from_pylist([{FLAG: f"{NOT_SCORED}: {error.fault}"}], self.schema)
 
     def of_rows(self, rows: pa.Table) -> pa.Table:
         """The same for rows that have been through the `intake`."""
