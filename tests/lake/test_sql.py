@@ -27,10 +27,21 @@ def test_duckdb_gets_our_numbers_from_a_folder(simulated):
     ask = in_duckdb(simulated.folder / "lake")
     assert_the_manuals_queries_hold(ask, simulated.study(QUICK), simulated.students, simulated.items["item"])
     assert ask("SELECT item FROM published_items")["item"].tolist() == simulated.items["item"].tolist()
+    assert_the_views_are_plain(ask, simulated.study(QUICK))
+
+
+def assert_the_views_are_plain(ask, study):
+    """Given parameters have no standard errors."""
+    unknown = ask("SELECT count(*) FROM published_items WHERE a_se IS NULL AND element_at(step_se, 1) IS NULL")
+    assert unknown.iloc[0, 0] == len(study.table("items")) and study.export("items")["a_se"].isna().all()
+    for view in ("labels", "multipliers", "weights", "posteriors"):
+        assert ask(f"SELECT DISTINCT run FROM published_{view}")["run"].tolist() == [study.runs()["run"].iloc[-1]]
 
 
 def test_a_catalogs_views_give_our_numbers_and_follow_a_rollback(tmp_path, spark):
     simulated = Simulated(tmp_path, students=400, strata=12, subscales=1)
+    simulated.students = simulated.students.assign(position=7)
+    simulated.students.to_parquet(tmp_path / "students.parquet")
     spark.sql(f"CREATE SCHEMA spark_catalog.viewed LOCATION '{tmp_path / 'lake'}'")
     name = {"name": "it's ${env:HOME} \\"}
     study = simulated.study(QUICK | name | {"lake": "spark_catalog.viewed"}, spark=spark)
@@ -43,6 +54,8 @@ def test_a_catalogs_views_give_our_numbers_and_follow_a_rollback(tmp_path, spark
     local = simulated.study(QUICK | name)
     for each in (ask, in_duckdb(tmp_path / "lake")):
         assert_the_manuals_queries_hold(each, local, simulated.students, simulated.items["item"])
+    assert_the_views_are_plain(ask, local)
+    assert ask("SELECT DISTINCT position FROM published_students")["position"].tolist() == [7]
     comments = ask("DESCRIBE published_students").set_index("col_name")["comment"]
     assert comments["sex"].startswith("sex") and "joins" in comments["key"]
     for table in ("students", "responses", "weights", "plausible_values"):

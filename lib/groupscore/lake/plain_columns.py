@@ -1,13 +1,16 @@
-"""Columns that small tables gain in the lake, so that SQL need not parse their JSON. groupscore reads none of them."""
+"""What small tables gain in the lake for SQL: columns in place of their JSON, and nulls in place of NaN."""
 
 from __future__ import annotations
 
 import json
+import math
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from groupscore.engine.tables import with_columns
+from groupscore.engine.tables import whole, with_columns
 from groupscore.lake import names
 from groupscore.lake.comments import commented
 from groupscore.lake.schemas import ESTIMATE_COLUMNS, POSITION, column_for
@@ -22,6 +25,8 @@ def with_plain_columns(table: str, rows: pa.Table, existing: pa.Schema | None) -
     """`existing` is the schema of the table that this one is `NAMED_AFTER`."""
     if table == "estimates":
         return _with_groups(rows, existing)
+    if table == "items":
+        return _with_errors(rows, lambda values: pc.if_else(pc.is_nan(values), None, values))
     if table not in NAMED_AFTER:
         return rows
     fields = map(_field_of, rows["name"].to_pylist(), rows["is_text"].to_pylist())
@@ -33,6 +38,8 @@ def with_plain_columns(table: str, rows: pa.Table, existing: pa.Schema | None) -
 def without_plain_columns(table: str, rows: pa.Table) -> pa.Table:
     if table == "estimates":
         return rows.select([name for name in rows.column_names if name in (*ESTIMATE_COLUMNS, POSITION)])
+    if table == "items":
+        return _with_errors(rows, lambda values: values.fill_null(math.nan))
     return rows.drop_columns(_VALUE_LABELS) if _VALUE_LABELS in rows.column_names else rows
 
 
@@ -70,6 +77,19 @@ def _with_groups(rows: pa.Table, existing: pa.Schema | None) -> pa.Table:
     for field, column in zip(names.placed("estimates", fields, existing), columns, strict=True):
         rows = rows.append_column(field, column)
     return rows
+
+
+def _with_errors(items: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
+    """An unknown standard error is NaN in memory and null in the lake, because in SQL NaN exceeds every number."""
+    for place, field in enumerate(items.schema):
+        if field.name.endswith("_se"):
+            column = whole(items[place])
+            if pa.types.is_list(field.type):
+                column = pa.ListArray.from_arrays(column.offsets, change(column.values), field.type)
+            else:
+                column = change(column)
+            items = items.set_column(place, field, column)
+    return items
 
 
 def _field_of(name: str, is_text: bool) -> pa.Field:

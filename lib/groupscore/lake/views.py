@@ -18,12 +18,11 @@ from groupscore.lake.comments import TABLES
 from groupscore.lake.lake import Lake
 from groupscore.lake.replicate_changes import CHANGES, REPLICATES
 from groupscore.lake.runs import UNPUBLISHED, Run, standing
-from groupscore.lake.schemas import DRAWS, KEY, NUMBERS, POSITION, column_for
+from groupscore.lake.schemas import DRAWS, KEY, NUMBERS, POSITION, STUDENT_TABLES, column_for
 
 log = logging.getLogger(__name__)
 
 _VIEWED = ("students", "excluded", "responses", "weights", "plausible_values", "posteriors", "items", "estimates")
-_HIDDEN = (FINGERPRINT, POSITION, CHANGES)
 _RUN = "The published run: a row for each fingerprint of its rows, with the cycle and its number of replicates."
 _MULTIPLIERS = "The multiplier of each replicate's squared deviation. sample is null unless samples differ in them."
 _LABELS = "The label of each code of each variable. `column` is the variable's column in the view of students."
@@ -77,7 +76,7 @@ class _Views:
         )
         yield (
             "labels",
-            "SELECT cycle, name AS variable, `column`, l.code, l.number, l.label FROM "
+            "SELECT run, cycle, name AS variable, `column`, l.code, l.number, l.label FROM "
             f"({self._select('variables', ['t.name', 't.`column`', 't.value_labels'])}) "
             "LATERAL VIEW explode(value_labels) AS l",
             _LABELS,
@@ -94,7 +93,8 @@ class _Views:
     def _query(self, table: str, schema: pa.Schema) -> str:
         if table == "plausible_values":
             return self._plausible_values(schema)
-        shown = [name for name in schema.names if name not in _HIDDEN]
+        hidden = (FINGERPRINT, CHANGES if table in STUDENT_TABLES else POSITION)
+        shown = [name for name in schema.names if name not in hidden]
         if table in ("students", "excluded"):
             # The table also has the variables of other runs and studies.
             ours = {*names.OF_STUDENTS, "sample", "weight", REPLICATES} if table == "excluded" else {*names.OF_STUDENTS}

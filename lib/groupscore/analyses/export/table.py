@@ -65,6 +65,8 @@ class TableRequest(Request):
 
 def _small(published: Published, name: str) -> tuple[pa.Table, pa.Schema]:
     rows = published.lake.small(name, published.stages[_STAGES[name]])
+    if name == "items":
+        rows = with_plain_columns(name, rows, None)
     if name == "estimates":
         groups = [each + ending for each in groups_of(rows) for ending in ("", "_label")]
         rows = with_plain_columns(name, rows, None)
