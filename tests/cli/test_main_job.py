@@ -101,4 +101,5 @@ def test_exported_items_can_be_given_back(demo, capsys, tmp_path):
         demo[0], {"calibration": {"parameters": "given"}, "lake": tmp_path / "lake"}, items=tmp_path / "items.csv"
     )
     again.run()
-    pd.testing.assert_frame_equal(again.export("scores"), Study.load(demo[0]).export("scores"), atol=1e-6, rtol=0)
+    # The lake keeps the values in single precision.
+    pd.testing.assert_frame_equal(again.export("scores"), Study.load(demo[0]).export("scores"), rtol=2e-7)
