@@ -85,6 +85,17 @@ def test_a_rollback_holds_until_the_inputs_change(nightly, capsys):
     assert nightly.publish(3).means() == [250, 253]
 
 
+def test_an_upgrade_does_not_undo_a_rollback(nightly, monkeypatch):
+    nightly.publish(0, 1).study().rollback()
+    for module in ("lake.runs", "pipeline.operations.publishing"):
+        monkeypatch.setattr(f"groupscore.{module}.VERSION", "99.0")
+    monkeypatch.setattr("groupscore.lake.runs.delivery_of.__defaults__", ("99.0",))
+    with pytest.raises(GateError, match="rolled back"):
+        nightly.study().run()
+    assert nightly.means() == [250, 250]
+    assert nightly.publish(2).means() == [250, 252]
+
+
 def test_an_erasure_does_not_undo_a_rollback(nightly):
     nightly.publish(0, 1).study().rollback()
     nightly.study().erase(["pupil-0000", "pupil-0001"])

@@ -7,10 +7,11 @@ from itertools import takewhile
 from typing import Any
 
 from groupscore.common.errors import GateError
+from groupscore.common.version import VERSION
 from groupscore.data.identity import other_sources
 from groupscore.data.staleness import changed_settings
 from groupscore.lake.lake import Lake
-from groupscore.lake.runs import PUBLISHED, REFUSED, Run, delivery_of, of_cycle, standing
+from groupscore.lake.runs import ERASURES, PUBLISHED, REFUSED, Run, delivery_of, of_cycle, standing
 from groupscore.pipeline.operations.gates import Records, awaited_stage, failed_gates
 from groupscore.study.sections.operations import Gates
 from groupscore.study.settings import Settings
@@ -40,7 +41,7 @@ def publish(
     since = [run for run in runs if run.sequence > max((each.sequence for each in published), default=0)]
     refused = [run for run in since if run.status == REFUSED and run.fingerprints == fingerprints]
     stays = f"Run {published[0].run} stays published." if published else "Nothing is published."
-    if not unchanged and (withdrawn := _withdrawn_with(runs, fingerprints, delivery_of(inputs))):
+    if not unchanged and (withdrawn := _withdrawn_with(runs, fingerprints, inputs)):
         raise GateError(
             f"These inputs gave run {withdrawn}, which was rolled back. {stays} Correct the inputs, or publish it "
             f"again with `groupscore rollback --to {withdrawn}`."
@@ -78,12 +79,27 @@ def _failed_in_any_cycle(lake: Lake, gates: dict[str, Gates], stages: Records, p
     return {gate: "; ".join(texts) for gate, texts in findings.items()}
 
 
-def _withdrawn_with(runs: list[Run], fingerprints: dict[str, str], delivery: str) -> str | None:
+def _withdrawn_with(runs: list[Run], fingerprints: dict[str, str], inputs: dict[str, str]) -> str | None:
     """A run of these stages that a rollback withdrew. Tonight's refresh must not undo the rollback."""
     publications = (run for run in reversed(runs) if run.status == PUBLISHED or "restores" in run.notes)
     for rollback in takewhile(lambda run: "restores" in run.notes, publications):
         for name, withdrawn in rollback.notes["withdrawn"].items():
-            same_but_for_erasures = withdrawn["delivery"] == delivery != standing(runs)[0].delivery
+            same_but_for_erasures = withdrawn["delivery"] == delivery_of(inputs) != standing(runs)[0].delivery
             if same_but_for_erasures or fingerprints.items() <= withdrawn["stages"].items():
                 return str(name)
+            if any(_same_but_for_the_release(run, rollback, inputs) for run in runs if run.run == name):
+                return str(name)
     return None
+
+
+def _same_but_for_the_release(withdrawn: Run, restored: Run, inputs: dict[str, str]) -> bool:
+    """Whether the files are still the withdrawn run's, and so is all that set it apart from the restored one.
+
+    Another release has other fingerprints and further settings, so only what both list can be compared.
+    """
+    then, before = withdrawn.notes.get("inputs", {}), restored.notes.get("inputs", {})
+    if withdrawn.package_version == VERSION or not then:
+        return False
+    apart = {name for name in then | before if then.get(name) != before.get(name)} - {ERASURES}
+    files = {name for name in then | inputs if name.startswith("file ")}
+    return bool(apart) and all(inputs.get(name) == then.get(name) for name in apart | files)
