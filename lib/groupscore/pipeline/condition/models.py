@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 # A larger jurisdiction would hold up the others and strain one worker's memory, so all workers share it.
 _LARGEST_IN_ONE_TASK = 32_000
 # Single precision moves a plausible value by under a ten-thousandth of an SD.
-_MOST_IN_DOUBLE_PRECISION = 2_000
+_MOST_IN_DOUBLE_PRECISION = 4_000
 
 ModelRow = dict[str, Any]
 
