@@ -97,7 +97,7 @@ def parameters_in(study, country):
 def test_the_search_frees_the_planted_pairs_and_groups_that_deviate_alike_share(searched):
     assert pairs_of(searched) == {*SHIFTS, ("A", 19), ("E", 19)}
     rows = searched.export("items", where={"item": "q1"})
-    assert rows["group"].tolist() == [None, "country=B; country=C", "country=D"]
+    assert rows["group"].fillna("").tolist() == ["", "country=B; country=C", "country=D"]
     assert rows["b"].tolist() == pytest.approx(B[1] + np.array([0, 1.3, -1.3]), abs=0.2)
     assert rows["n"].tolist() == [1800, 1800, 900]
     groups = searched.export("groups")
