@@ -128,10 +128,12 @@ def test_from_a_catalogs_table_to_sql(notebook, spark, tmp_path):
     rewrite(
         simulated.file, calibration=HELD, quality={"enabled": False}, tables=[{"score": "composite", "by": ["sex"]}]
     )
-    spark.sql(f"CREATE SCHEMA spark_catalog.intake LOCATION '{tmp_path / 'intake'}'")
-    spark.read.parquet(str(simulated.folder / "students.parquet")).write.format("delta").saveAsTable("intake.students")
+    spark.sql(f"CREATE SCHEMA spark_catalog.arrivals LOCATION '{tmp_path / 'arrivals'}'")
+    spark.read.parquet(str(simulated.folder / "students.parquet")).write.format("delta").saveAsTable(
+        "arrivals.students"
+    )
     spark.sql(f"CREATE SCHEMA spark_catalog.shown LOCATION '{tmp_path / 'lake'}'")
-    widgets = {"students": "spark_catalog.intake.students", "lake": "spark_catalog.shown"}
+    widgets = {"students": "spark_catalog.arrivals.students", "lake": "spark_catalog.shown"}
     (_, means, counts), _ = notebook("catalog_to_sql", study=simulated.file, **widgets)
     simulated.study().run()
     assert_same(means, pd.DataFrame(simulated.study().estimate("composite", by="sex"))[["sex_label", "estimate", "se"]])
