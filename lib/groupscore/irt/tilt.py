@@ -52,16 +52,21 @@ def tilt_terms(f: Floats) -> tuple[Floats, Floats]:
 _AT_NODES = tilt_terms(_NODES)[0]
 
 
+def _densities(coefficients: Floats) -> Floats:
+    """Axes (node, distribution), before they are normalised."""
+    return _NORMAL[:, None] * np.exp(_AT_NODES.T @ coefficients)
+
+
 def normalised(coefficients: Floats) -> tuple[Floats, Floats]:
     """For coefficients (term, distribution): the log of what the density is divided by, and the means of the h_j."""
-    density = _NORMAL[:, None] * np.exp(_AT_NODES.T @ coefficients)
+    density = _densities(coefficients)
     mass = density.sum(axis=0)
     return np.log(mass), _AT_NODES @ density / mass
 
 
 def tilted_powers(coefficients: Floats) -> Floats:
     """For coefficients (term, distribution): the means of f and of its square."""
-    density = _NORMAL[:, None] * np.exp(_AT_NODES.T @ coefficients)
+    density = _densities(coefficients)
     return np.array([_NODES, _NODES**2]) @ density / density.sum(axis=0)
 
 

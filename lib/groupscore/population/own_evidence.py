@@ -85,7 +85,7 @@ class OwnEvidence:
     def of(cls, measurement: Measurement, block: Block, priors: Marginals) -> OwnEvidence:
         likelihoods, origin, unit = block.likelihoods(measurement.splines), measurement.origin, measurement.unit
         curves = np.array([_curves(likelihoods, priors, subscale) for subscale in range(len(unit))])
-        curves[:, 1:] *= (np.diff(block.indicators.indptr) > 0).reshape(len(unit), 1, -1)
+        curves[:, 1:] *= likelihoods.answered[:, None]
         return cls(
             rescaled(np.moveaxis(curves, -1, 0), origin, unit),
             block.indicators.T @ np.tile(block.weight, len(unit)),

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable
 from groupscore import LakeBusyError
 from groupscore.engine.choice import open_engine
 from groupscore.engine.local import LocalEngine
 from groupscore.engine.protocol import Location
 from groupscore.lake.lease import TableLease
+from support.commits import assert_an_overtaken_commit_fails
 from support.deliveries import Scheduled, delivery
 
 
@@ -85,19 +85,7 @@ def test_a_writer_that_is_shut_out_changes_nothing(tmp_path, engine):
 
 
 def test_a_commit_that_is_under_way_is_shut_out_too(tmp_path, monkeypatch):
-    engine, stalled = open_engine("local"), Location(str(tmp_path / "rows"), writer="stalled")
-    engine.write(stalled, ROWS, ROWS.schema, None)
-    commit = DeltaTable.create_write_transaction
-
-    def overtaken(*arguments, **options):
-        monkeypatch.undo()
-        engine.upkeep(Location(stalled.address)).shut_out("stalled")
-        commit(*arguments, **options)
-
-    monkeypatch.setattr(DeltaTable, "create_write_transaction", overtaken)
-    with pytest.raises(LakeBusyError, match="another took over"):
-        engine.write(stalled, ROWS, ROWS.schema, None)
-    assert len(engine.fetch(stalled)) == 1
+    assert_an_overtaken_commit_fails(str(tmp_path / "rows"), monkeypatch)
 
 
 def test_a_run_that_stalls_after_its_last_check_publishes_nothing(tmp_path, monkeypatch):

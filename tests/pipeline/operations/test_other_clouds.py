@@ -1,13 +1,11 @@
 """Lakes and inputs on Azure and Google Cloud Storage, against emulators."""
 
-import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, write_deltalake
-from groupscore import InputError, LakeBusyError
-from groupscore.engine.choice import open_engine
-from groupscore.engine.protocol import Location
+from deltalake import write_deltalake
+from groupscore import InputError
 from pyarrow import fs
 from support.azure_store import CONTAINER, azure_store, signature
+from support.commits import assert_an_overtaken_commit_fails
 from support.deliveries import Scheduled, delivery
 from support.google_store import google_store
 from support.object_store import BUCKET
@@ -61,19 +59,7 @@ def test_a_lake_is_refreshed_pruned_and_erased(store, tmp_path):
 
 @pytest.mark.slow
 def test_the_store_orders_two_commits_that_meet(store, monkeypatch):
-    engine, stalled = open_engine("local"), Location(f"{store[0]}/rows", writer="stalled")
-    rows, commit = pa.table({"fingerprint": ["a"], "value": [1]}), DeltaTable.create_write_transaction
-    engine.write(stalled, rows, rows.schema, None)
-
-    def overtaken(*arguments, **options):
-        monkeypatch.undo()
-        engine.upkeep(Location(stalled.address)).shut_out("stalled")
-        commit(*arguments, **options)
-
-    monkeypatch.setattr(DeltaTable, "create_write_transaction", overtaken)
-    with pytest.raises(LakeBusyError, match="another took over"):
-        engine.write(stalled, rows, rows.schema, None)
-    assert len(engine.fetch(stalled)) == 1
+    assert_an_overtaken_commit_fails(f"{store[0]}/rows", monkeypatch)
 
 
 @pytest.mark.slow
