@@ -7,13 +7,13 @@ import inspect
 import re
 import textwrap
 from collections import Counter
-from pathlib import Path
 
 from groupscore.api.commands import COMMANDS, HEADINGS
 from groupscore.api.signatures import docstring_of, signature_of
 from groupscore.cli.commands import OutputOptions, StudyOptions, options_of, typed_help
 
-ROOT = Path(__file__).resolve().parents[1]
+from tools import ROOT
+
 _NOTICE = "Written by `make generate` from the commands' requests. Change those, not this."
 _START, _END = f"<!-- {_NOTICE} -->\n", "<!-- End of what is generated. -->\n"
 _SHARED_BY = 3

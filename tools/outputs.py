@@ -10,15 +10,12 @@ import io
 import logging
 import math
 import re
-import shutil
 import sys
-import tempfile
 from itertools import zip_longest
 from pathlib import Path
 from unittest import mock
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
+from tools.examples import fresh_clones
 
 _NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
 # Times, hashes and folders differ from one run to the next.
@@ -28,20 +25,14 @@ _VARYING = re.compile(
 
 
 def record(folder, names):
-    import groupscore
     from support.pages import PAGES, blocks
 
     folder.mkdir(parents=True, exist_ok=True)
     pages = {page.stem if page.parent.name == "docs" else page.parent.name: page for page in PAGES[1:]}
     pages = {name: page for name, page in pages.items() if any(not block.not_run for block in blocks(page))}
-    with tempfile.TemporaryDirectory() as scratch:
-        clone = Path(scratch, "clone")
-        shutil.copytree(ROOT / "conf", clone / "conf", ignore=shutil.ignore_patterns("lake", "data"))
-        groupscore.demo(clone / "demo")
-        for name in names or [*pages, "calls"]:
-            with contextlib.chdir(shutil.copytree(clone, Path(scratch, name))):
-                outputs = _of_calls() if name == "calls" else _of_page(pages[name])
-            (folder / f"{name}.txt").write_text(_VARYING.sub("*", "\n".join(outputs)), encoding="utf-8")
+    for name in fresh_clones(names or [*pages, "calls"]):
+        outputs = _of_calls() if name == "calls" else _of_page(pages[name])
+        (folder / f"{name}.txt").write_text(_VARYING.sub("*", "\n".join(outputs)), encoding="utf-8")
 
 
 def _text_of(found):
@@ -60,7 +51,7 @@ def _of_calls():
 def _of_page(page):
     from groupscore.api.frame import ResultFrame
     from groupscore.cli.main import main
-    from support.pages import Reader, product_options
+    from support.pages import Reader, product_options, unpack_primer
 
     outputs, options, as_frame = [], product_options(), ResultFrame.of
 
@@ -81,19 +72,10 @@ def _of_page(page):
         return frame
 
     if page.stem == "tutorial":
-        _unpack_primer()
+        unpack_primer()
     with mock.patch.object(ResultFrame, "of", recorded):
         Recorder().follow(page)
     return outputs
-
-
-def _unpack_primer():
-    import gzip
-
-    source, primer = ROOT.parent / "shared/data/naep-primer", Path("primer")
-    primer.mkdir()
-    (primer / "M36NT2PM.dat").write_bytes(gzip.decompress((source / "M36NT2PM.dat.gz").read_bytes()))
-    shutil.copy(source / "M36NT2PM.fr2", primer)
 
 
 def _agree(before, after):

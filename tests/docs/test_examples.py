@@ -1,14 +1,13 @@
 """Every example in the manual runs as printed. docs/README.md says where the examples start."""
 
-import gzip
 import re
 import shutil
 
 import groupscore
 import pytest
 from groupscore.linking.observed.methods import METHODS
-from support.pages import PAGES, Reader, blocks, code_in, name_of, read, rows
-from support.shared import ROOT, shared
+from support.pages import PAGES, Reader, blocks, code_in, name_of, read, rows, unpack_primer
+from support.shared import ROOT
 
 pytestmark = pytest.mark.xdist_group("docs")
 
@@ -33,11 +32,8 @@ def test_the_examples_run(follow, name):
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs_and_its_new_values_are_near_the_official_ones(follow, tmp_path):
-    source = shared("data/naep-primer")
-    (tmp_path / "primer").mkdir()
-    (tmp_path / "primer/M36NT2PM.dat").write_bytes(gzip.decompress((source / "M36NT2PM.dat.gz").read_bytes()))
-    shutil.copy(source / "M36NT2PM.fr2", tmp_path / "primer")
+def test_the_tutorial_runs_and_its_new_values_are_near_the_official_ones(follow):
+    unpack_primer()
     names = follow("docs/tutorial.md").names
     assert names["ours"].estimate.tolist() == pytest.approx(names["official"].estimate.tolist(), abs=0.5)
 
@@ -107,6 +103,8 @@ def test_every_equating_method_has_an_example():
         ("```sh\ngroupscore runs demo/study.yaml\n```\n\n```text\nrun\n```", "current"),
         ("1. A step\n\n   ```yaml\n   conditioning: {mian: [sex]}\n   ```", "no key 'mian'"),
         ("```python\nstudy.estimates()\n```", "no attribute"),
+        ("```python\nround(2 / 3, 2)\n```\n\n```text\n0.69\n```", "0.67"),
+        ("```python\nprint('one\\ntwo')\n```\n\n```text\ntwo\n...\n```", "one"),
     ],
 )
 def test_a_wrong_example_fails_unless_it_is_marked(clone, tmp_path, monkeypatch, example, reason):
@@ -118,3 +116,10 @@ def test_a_wrong_example_fails_unless_it_is_marked(clone, tmp_path, monkeypatch,
         Reader().follow(page)
     page.write_text(re.sub(r"( *```\w)", r"<!-- not run: a test -->\n\1", example, count=1))
     Reader().follow(page)
+
+
+def test_a_picture_that_no_example_draws_fails(clone, tmp_path, monkeypatch):
+    monkeypatch.chdir(clone)
+    (tmp_path / "page.md").write_text("![Gaps](pictures/gaps.png)")
+    with pytest.raises(AssertionError, match=r"No example writes gaps\.png"):
+        Reader().follow(tmp_path / "page.md")

@@ -1,6 +1,8 @@
 """Reads the manual's pages, and runs their examples in this process."""
 
+import ast
 import contextlib
+import gzip
 import io
 import os
 import re
@@ -13,13 +15,14 @@ from pathlib import Path
 from unittest import mock
 
 import groupscore
+import pandas as pd
 import typer
 from groupscore.api.commands import COMMANDS
 from groupscore.cli.main import _application, main
 from groupscore.study.loading import read_yaml
 from groupscore.study.presets import laid_over
 
-from support.shared import ROOT
+from support.shared import ROOT, shared
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("conf/*/README.md"))]
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?")
@@ -28,7 +31,8 @@ _FENCE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 # Every page starts where these leave a new user.
-_DONE_ALREADY = (["make", "demo"], ["source", ".venv/bin/activate"])
+_DONE_ALREADY = (["make", "demo"], ["make", "test"], ["source", ".venv/bin/activate"])
+_WIDE_TERMINAL = ("display.width", 200, "display.max_columns", None)
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,18 @@ class Block:
     def commands(self):
         lines = self.text.replace("\\\n", "").splitlines() if self.language == "sh" else []
         return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+    @property
+    def prints(self):
+        return self.language in ("sh", "python") and not self.not_run
+
+    def part_shown(self, printed):
+        """An output that ends with a line of three dots shows only the first lines of what was printed."""
+        *above, last = self.text.splitlines() or [""]
+        lines = printed.splitlines()
+        if last == "..." and len(lines) > len(above):
+            lines = [*lines[: len(above)], last]
+        return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
 def name_of(page):
@@ -69,6 +85,19 @@ def prose(page):
     return _FENCE.sub("", read(page))
 
 
+def pictures(page):
+    """The charts that a page shows. Its examples write each one, under the same name."""
+    return [page.parent / path for path in re.findall(r"\]\(((?:docs/)?pictures/[^)]+)\)", prose(page))]
+
+
+def unpack_primer():
+    """The tutorial's first step, in the working directory."""
+    source, primer = shared("data/naep-primer"), Path("primer")
+    primer.mkdir()
+    (primer / "M36NT2PM.dat").write_bytes(gzip.decompress((source / "M36NT2PM.dat.gz").read_bytes()))
+    shutil.copy(source / "M36NT2PM.fr2", primer)
+
+
 def rows(page, *header):
     """The cells of every table of the page whose header starts with these."""
     for table in re.findall(r"(?:^\|.*\n)+", read(page), re.MULTILINE):
@@ -93,7 +122,7 @@ def product_options():
 
 @dataclass
 class Reader:
-    """Follows a page in the working directory. `names` are its Python's, and `printed` its last command's output."""
+    """Follows a page in the working directory. `names` are its Python's, and `printed` its last example's output."""
 
     names: dict = field(default_factory=dict)
     printed: str = ""
@@ -103,7 +132,7 @@ class Reader:
         steps = {"sh": self._shell, "python": self._python, "yaml": self._yaml, "text": self._output}
         previous = None
         for block in blocks(page):
-            is_a_display = block.language == "text" and not (previous and previous.commands and not previous.not_run)
+            is_a_display = block.language == "text" and not (previous and previous.prints)
             if block.language in steps and not block.not_run and not is_a_display:
                 try:
                     steps[block.language](block)
@@ -111,7 +140,12 @@ class Reader:
                     error.add_note(f"In the example at {name_of(page)}:{block.line}")
                     raise
             previous = block
+        for picture in pictures(page):
+            self._picture(picture)
         return self
+
+    def _picture(self, picture):
+        assert Path(picture.name).exists(), f"No example writes {picture.name}"
 
     def _shell(self, block):
         for words in block.commands:
@@ -148,7 +182,14 @@ class Reader:
             assert any(line[last].isdigit() for line in lines), f"`{shlex.join(arguments)}` estimated nothing"
 
     def _python(self, block):
-        exec(block.text, self.names)
+        """As a notebook does, this shows the value of a last line that has one."""
+        statements = ast.parse(block.text).body
+        last = statements.pop().value if isinstance(statements[-1], ast.Expr) else ast.Constant(None)
+        with contextlib.redirect_stdout(io.StringIO()) as out, pd.option_context(*_WIDE_TERMINAL):
+            exec(compile(ast.Module(statements, []), "example", "exec"), self.names)
+            if (value := eval(ast.unparse(last), self.names)) is not None:
+                print(repr(value))
+        self.printed = out.getvalue()
 
     def _yaml(self, block):
         """A block that starts with a file's name is that file. Any other holds some keys of a study."""
@@ -161,8 +202,11 @@ class Reader:
         groupscore.Study(laid_over(rest | ({} if "samples" in keys else {"students": "students.csv"}), keys))
 
     def _output(self, block):
-        """What follows a command is what it prints: the same words, and numbers that differ by rounding at most."""
-        shown, printed = (NUMBER.sub("0", text).split() for text in (block.text, self.printed))
+        """What follows an example is what it prints: the same words, and numbers that differ by rounding at most."""
+        texts = (block.text, block.part_shown(self.printed))
+        shown, printed = (NUMBER.sub("0", text).split() for text in texts)
         assert shown == printed, self.printed
-        for shown, printed in zip(*(map(float, NUMBER.findall(t)) for t in (block.text, self.printed)), strict=True):
-            assert abs(shown - printed) <= 0.002 + 1e-3 * abs(shown), self.printed
+        for shown, printed in zip(*map(NUMBER.findall, texts), strict=True):
+            places = len(shown.partition(".")[2])
+            last_digit = 10.0**-places if places else 0
+            assert abs(float(shown) - float(printed)) <= 0.001 + last_digit + 1e-3 * abs(float(shown)), self.printed
