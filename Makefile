@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow generate lint bench floors wheel chromium seaweedfs azurite oldest-spark newest-spark ci ci-test ci-floors ci-sparks
+.PHONY: demo test test-slow docs generate lint bench floors wheel chromium seaweedfs azurite oldest-spark newest-spark ci ci-test ci-floors ci-sparks
 
 demo: .venv/installed
 	$(BIN)/groupscore demo demo
@@ -11,6 +11,9 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup -m slow
+
+docs: .venv/installed-docs
+	$(BIN)/python -m tools.site site
 
 generate: .venv/installed-dev
 	$(BIN)/python -m tools.generate
@@ -43,6 +46,7 @@ azurite: | $(BIN)/python
 	.ci/install-azurite
 
 # What .ci/run makes. Its tests skip nothing, so they wait for the programs that they drive.
+# One of the slow tests builds the manual as `make docs` does, and fails on any warning.
 ci: ci-test ci-floors ci-sparks lint wheel
 
 ci-test: .venv/installed-dev chromium seaweedfs azurite
@@ -64,6 +68,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+.venv/installed-docs: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@ .venv/installed
+	touch $@ .venv/installed .venv/installed-docs

@@ -16,8 +16,11 @@ def commands():
 
 
 def test_every_command_is_a_call_and_is_listed_under_a_heading(commands, capsys):
-    listed = re.findall(r"^  ([a-z-]+)  ", command(capsys, "--help")[1].split("Run a study:")[1], re.MULTILINE)
-    assert sorted(listed) == sorted(commands)
+    first, rest = command(capsys, "--help")[1].split("Start with these:")[1].split("More commands:")
+    leading = re.findall(r"^  ([a-z-]+)  ", first, re.MULTILINE)
+    others = re.findall(r"(?<=  |, )[a-z-]+(?=,|$)", rest.split("\n\n")[0], re.MULTILINE)
+    assert len(leading) == 10
+    assert sorted(leading + others) == sorted(commands)
     for name in (each.replace("-", "_") for each in commands):
         assert name in groupscore.__all__ or hasattr(groupscore.Study, name)
 

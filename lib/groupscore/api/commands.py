@@ -167,3 +167,5 @@ HEADINGS = {
     ],
 }
 COMMANDS = {command.name: command for commands in HEADINGS.values() for command in commands}
+MOST_USED = ("demo", "variables", "estimate", "gap", "compare", "regress", "init", "run", "report", "explore")
+"""What --help lists first, in the order in which a new user meets them."""

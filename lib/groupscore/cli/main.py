@@ -1,6 +1,7 @@
 """Gathers the commands, and turns expected failures into a message and an exit code."""
 
 import sys
+import textwrap
 import traceback
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,7 +11,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from groupscore.api.commands import COMMANDS, HEADINGS
+from groupscore.api.commands import COMMANDS, HEADINGS, MOST_USED
 from groupscore.cli.logs import log, logging_to_standard_error
 from groupscore.cli.start_up import lasting_objects, put_off_numpy_tools, put_off_pandas
 from groupscore.common.errors import GroupscoreError, InputError
@@ -19,9 +20,17 @@ from groupscore.common.version import VERSION
 
 class _UnderHeadings(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Start with these"):
+            formatter.write_dl([(COMMANDS[name].word, COMMANDS[name].summary) for name in MOST_USED])
+        # The others go by name alone, so that the first ten stay on the screen.
+        formatter.write("\nMore commands:\n")
+        margin = max(map(len, HEADINGS)) + 4
         for heading, commands in HEADINGS.items():
-            with formatter.section(heading):
-                formatter.write_dl([(each.word.ljust(18), each.summary) for each in commands if each.is_typed])
+            words = ", ".join(each.word for each in commands if each.is_typed and each.name not in MOST_USED)
+            indents = f"  {heading}".ljust(margin), " " * margin
+            formatter.write(textwrap.TextWrapper(formatter.width, *indents, break_on_hyphens=False).fill(words) + "\n")
+        formatter.write_paragraph()
+        formatter.write_text("`groupscore COMMAND --help` says what a command does, and lists its options.")
 
 
 class _EachOptionOnce(TyperCommand):
