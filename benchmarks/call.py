@@ -38,8 +38,26 @@ def spark_jobs(engine):
     return SparkSession.active().sparkContext._jsc.sc().dagScheduler().numTotalJobs()
 
 
+def start_a_plain_session():
+    """As a user would: with Delta and memory, and none of the settings of groupscore's own session."""
+    import pyspark
+    from groupscore.engine.spark_versions import delta_package
+
+    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    jars = os.environ.get("GROUPSCORE_SPARK_JARS")
+    settings = {
+        **({"spark.jars": jars} if jars else {"spark.jars.packages": delta_package(pyspark.__version__)}),
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.driver.memory": "4g",
+    }
+    pyspark.sql.SparkSession.builder.config(map=settings).getOrCreate()
+
+
 request, driver = json.loads(sys.argv[1]), Path("/proc/self")
 engine, repeats = request["engine"], request["repeats"]
+if request["plain_session"]:
+    start_a_plain_session()
 # A small study loads every module, and starts Spark's session and workers, before the clock runs.
 with tempfile.TemporaryDirectory() as folder:
     groupscore.demo(folder, engine=engine)

@@ -40,9 +40,9 @@ def csv_sample(folder):
 
 
 @cache
-def fresh_run(study, engine, cores):
+def fresh_run(study, engine, cores, plain_session=False):
     shutil.rmtree(study.parent / "lake", ignore_errors=True)
-    timed = call(study, "run", engine=engine, cores=cores, repeats=1)
+    timed = call(study, "run", engine=engine, cores=cores, repeats=1, plain_session=plain_session)
     return timed | {"lake_bytes": _bytes_without_variables(study.parent / "lake")}
 
 
@@ -122,7 +122,8 @@ def spark_growth(bench):
 
 def ten_million(bench):
     plan, settings = replace(STANDARD, students=10_000_000, questions=5), {"tables": _THOUSAND_CELLS}
-    timed = fresh_run(write_sample(bench.folder / "ten_million", plan, settings, supply_replicates=False), "spark", 2)
+    study = write_sample(bench.folder / "ten_million", plan, settings, supply_replicates=False)
+    timed = fresh_run(study, "spark", 2, plain_session=True)
     detail = f"{timed['seconds']:.0f} s: {stages(timed)}"
     bench.at_most("10 million on Spark", timed["cpu_seconds"] / 60, 20, "CPU-minutes", detail)
     bench.at_most("10 million on Spark, memory", timed["all_mb"], 8000, "MB", f"driver {timed['peak_mb']:.0f} MB")

@@ -44,13 +44,16 @@ def run(arguments, cores=1, limit=None):
     return Finished(seconds, usage.ru_maxrss / 1024, json.loads(last) if last.startswith("{") else None)
 
 
-def call(study, method, /, *arguments, cores=1, repeats=3, engine="local", overrides=None, **options):
+def call(
+    study, method, /, *arguments, cores=1, repeats=3, engine="local", overrides=None, plain_session=False, **options
+):
     """A Python call with its imports done: the median `seconds`, the driver's `peak_mb` and the `result`.
 
-    `cpu_seconds` and `all_mb` count Spark's processes too, and `jobs` are Spark's.
+    `cpu_seconds` and `all_mb` count Spark's processes too, and `jobs` are Spark's. A `plain_session` has Spark's
+    default settings.
     """
     request = {"study": str(study), "method": method, "arguments": arguments, "options": options}
-    request |= {"repeats": repeats, "engine": engine, "overrides": overrides or {}}
+    request |= {"repeats": repeats, "engine": engine, "overrides": overrides or {}, "plain_session": plain_session}
     return run([sys.executable, "-m", "benchmarks.call", json.dumps(request, default=str)], cores).answer
 
 

@@ -245,7 +245,7 @@ def test_the_scores_are_the_derivatives_of_the_log_likelihood(subscales):
 
     def posterior(values):
         moved = replace(shape, effects=shape.effects.like(values), classes=(0, 2))
-        return ShapedPosterior(splines, moved, block, block.predictors.dense())
+        return ShapedPosterior(splines, moved, block)
 
     for effect, scores in enumerate(posterior(values).scores.values):
         step = np.zeros_like(values)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from groupscore.common.arrays import Bools, Floats, Ints, run_starts, slices
+from groupscore.common.arrays import Floats, Ints, run_starts, slices
 from groupscore.common.keyed_random import Keys
 from groupscore.irt.responses import Responses
 from groupscore.population.contrasts import Contrasts, Variables
+from groupscore.population.design_matrix import DesignMatrix
 from groupscore.population.likelihood import ItemSplines, Likelihoods
 from groupscore.population.posterior import Sites, provisional_sites
 
@@ -84,49 +83,6 @@ def mean_of_schoolmates(scores: Floats, reliabilities: Floats, centre: Floats) -
 
 
 @dataclass(frozen=True)
-class DesignMatrix:
-    """A block's predictors with axes (predictor, student). Indicators are held as bytes, to stay small.
-
-    After those come the `products` of pairs of them, which are not held at all.
-    """
-
-    is_indicator: Bools
-    indicators: NDArray[np.uint8]
-    numbers: Floats
-    products: tuple[tuple[int, int], ...] = ()
-
-    @classmethod
-    def of(cls, columns: list[NDArray[Any]], students: slice) -> DesignMatrix:
-        is_indicator, count = np.array([column.dtype == bool for column in columns]), students.stop - students.start
-        indicators = np.array([column[students] for column in columns if column.dtype == bool], np.uint8)
-        numbers = np.array([column[students] for column in columns if column.dtype != bool], float)
-        return cls(is_indicator, indicators.reshape(-1, count), numbers.reshape(-1, count))
-
-    @property
-    def indicates(self) -> Bools:
-        """Which of all the predictors are 0 or 1."""
-        held = self.is_indicator
-        return np.r_[held, [held[first] & held[second] for first, second in self.products]].astype(bool)
-
-    def dense(self) -> Floats:
-        matrix = np.empty((len(self.is_indicator) + len(self.products), self.indicators.shape[1]))
-        held = matrix[: len(self.is_indicator)]
-        held[self.is_indicator], held[~self.is_indicator] = self.indicators, self.numbers
-        for place, (first, second) in enumerate(self.products, len(held)):
-            matrix[place] = held[first] * held[second]
-        return matrix
-
-
-def power_sums(predictors: Floats, indicates: Bools, values: Floats, powers: tuple[int, ...]) -> Floats:
-    """Each power of the predictors times the `values` (student, ...), at little more than the cost of one."""
-    sums = np.array([predictors @ values] * len(powers))
-    numbers = predictors[~indicates]
-    for own, power in zip(sums, powers, strict=True):
-        own[~indicates] = reduce(np.multiply, [numbers] * power) @ values
-    return sums
-
-
-@dataclass(frozen=True)
 class Block:
     """A cache-sized run of students with all that a pass needs."""
 
@@ -168,14 +124,13 @@ class Block:
 
     def take(self, students: Ints) -> Block:
         rows = students + len(self.keys) * np.arange(len(self.sites.shift))[:, None]
-        held = self.predictors
         return Block(
             self.keys[students],
             self.weight[students],
             self.school[students],
             self.indicators[rows.ravel()],
             Sites(self.sites.precision[:, students], self.sites.shift[:, students]),
-            replace(held, indicators=held.indicators[:, students], numbers=held.numbers[:, students]),
+            self.predictors.take(students),
             self.tag,
         )
 
@@ -184,7 +139,7 @@ class Block:
 
 
 def blocks_of(contrasts: Contrasts, school_centre: Floats | None, scored: ScoredBatch) -> Iterator[Block]:
-    """Cut a batch into blocks. DesignMatrix are the intercept, main effects, schoolmates, then the other contrasts."""
+    """Cut a batch into blocks, with the intercept, main effects, schoolmates and other contrasts in that order."""
     batch = scored.batch
     columns = [
         np.ones(len(batch.keys), bool),

@@ -12,7 +12,8 @@ import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints, matrix_function, run_starts
 from groupscore.common.batches import Sums
-from groupscore.population.blocks import Block, power_sums
+from groupscore.population.blocks import Block
+from groupscore.population.design_matrix import power_sums
 
 _ALIASED, _NEARLY_ALIASED = 1e-9, 1e-7
 _DEFAULT_VARIANCE_RETAINED = 0.9

@@ -17,6 +17,7 @@ from groupscore.common.keyed_random import Keys, key_of, scoped, uniforms
 from groupscore.population.blocks import Block, ConditioningBatch, ScoredBatch, blocks_of, mean_of_schoolmates
 from groupscore.population.contrasts import Categories
 from groupscore.population.design import SCHOOL, with_school_variable
+from groupscore.population.design_matrix import DesignMatrix
 from groupscore.population.drawn_model import DrawnModel
 from groupscore.population.integration import Integrand, propagation
 from groupscore.population.likelihood import ItemSplines
@@ -115,8 +116,8 @@ class LateModel:
             predictors = np.where(unseen[:, part], model.means[:, None], block.predictors.dense())
             if schoolmates is not None and model.new_school:
                 predictors[model.new_school.places] = schoolmates[:, part]
-            draw = partial(_with_predictors, self._sampler(new_school), predictors)
-            yield block_draws(self.measurement, draw, self.specification, block)
+            block = replace(block, predictors=DesignMatrix.of_numbers(predictors))
+            yield block_draws(self.measurement, self._sampler(new_school), self.specification, block)
 
     def _sampler(self, new_school: bool) -> Sampler:
         splines, drawn, method = self.measurement.splines, self.model.drawn, METHODS[self.specification.method]
@@ -137,28 +138,22 @@ class LateModel:
         return unseen
 
 
-def _with_predictors(
-    draw: Sampler, predictors: Floats, block: Block, _own: Floats, specification: Specification
-) -> tuple[Floats, Floats, Floats, Marginals]:
-    return draw(block, predictors, specification)
-
-
 def _over_schools(
     splines: ItemSplines,
     model: DrawnModel,
     school: NewSchool,
     draw: Sampler,
     block: Block,
-    predictors: Floats,
     specification: Specification,
 ) -> tuple[Floats, Floats, Floats, Marginals]:
     """The mixture over the schools that a student may be in, each as likely as it makes the student's responses."""
-    expected, log_weights, results = school.of_others.T @ predictors, [], []
+    expected, log_weights, results = block.predictors.combined(school.of_others), [], []
     for node, weight in zip(_SCHOOL_NODES, _SCHOOL_WEIGHTS, strict=True):
-        predictors = predictors.copy()
+        predictors = block.predictors.dense()
         predictors[school.places] = expected + node * school.axis[:, None]
-        log_weights.append(np.log(weight) + _log_likelihood(splines, model, block, predictors))
-        results.append(draw(block, predictors, specification))
+        in_school = replace(block, predictors=DesignMatrix.of_numbers(predictors))
+        log_weights.append(np.log(weight) + _log_likelihood(splines, model, in_school))
+        results.append(draw(in_school, specification))
     probabilities = softmax(log_weights, axis=0)
     means, covariances, values, priors = zip(*results, strict=True)
     chances = uniforms(block.keys, key_of(specification.seed, "new school"), specification.draws)
@@ -167,11 +162,11 @@ def _over_schools(
     return *moments, np.choose(chosen.T, values), priors[len(priors) // 2]
 
 
-def _log_likelihood(splines: ItemSplines, model: DrawnModel, block: Block, predictors: Floats) -> Floats:
+def _log_likelihood(splines: ItemSplines, model: DrawnModel, block: Block) -> Floats:
     """Under the likeliest shape."""
     if model.shapes:
-        return ShapedPosterior(splines, model.shapes[0], block, predictors).log_likelihood
-    integrand = Integrand.of(splines, block, model.coefficients.T @ predictors, model.covariance)
+        return ShapedPosterior(splines, model.shapes[0], block).log_likelihood
+    integrand = Integrand.of(splines, block, block.predictors.combined(model.coefficients), model.covariance)
     return propagation(integrand)[1].log_likelihood
 
 

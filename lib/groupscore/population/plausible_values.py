@@ -32,7 +32,7 @@ from groupscore.population.shaped_posterior import ShapedPosterior, mixture_mome
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 # On the items' metric, where a test spans about 6.
 _ABSURD = 100.0
-Sampler = Callable[[Block, Floats, Specification], tuple[Floats, Floats, Floats, Marginals]]
+Sampler = Callable[[Block, Specification], tuple[Floats, Floats, Floats, Marginals]]
 """Gives the posterior means and covariances, the draws (subscale, draw, student), and the priors."""
 
 
@@ -107,7 +107,7 @@ def _drawn(
 
 
 def sampler(splines: ItemSplines, model: DrawnModel, method: Method) -> Sampler:
-    """From a block and its predictors to its posterior mean and covariance, its draws, and its priors."""
+    """From a block to its posterior mean and covariance, its draws, and its priors."""
     errors = list(zip(model.coefficient_errors, model.other_errors, strict=True))
     if not model.shapes:
         return partial(_from_normal, splines, model.coefficients, model.covariance, method, *errors[0], model.narrow)
@@ -119,7 +119,7 @@ def sampler(splines: ItemSplines, model: DrawnModel, method: Method) -> Sampler:
 
 
 def _widths(draw: Sampler, specification: Specification, block: Block) -> Sums:
-    return widths(block.weight, *draw(block, block.predictors.dense(), specification)[:3])
+    return widths(block.weight, *draw(block, specification)[:3])
 
 
 def _coefficient_errors(model: PopulationModel, fit: ShapeFit | None, specification: Specification) -> Floats:
@@ -161,8 +161,8 @@ def _student_normals(splines: ItemSplines, narrow: Floats, block: Block, specifi
     return np.tensordot(narrow.astype(splines.dtype), numbers, 1)
 
 
-def _mean_errors(coefficient_errors: Floats, predictors: Floats, like: Floats) -> Floats:
-    return np.tensordot(coefficient_errors, predictors, (0, 0)).astype(like.dtype)
+def _mean_errors(coefficient_errors: Floats, block: Block, like: Floats) -> Floats:
+    return block.predictors.combined(coefficient_errors).astype(like.dtype)
 
 
 def block_draws(
@@ -175,14 +175,14 @@ def block_draws(
     compared_share: float = 1.0,
 ) -> Draws:
     block = block.with_likelihoods(measurement.splines)
-    predictors, origin, unit = block.predictors.dense(), measurement.origin, measurement.unit
+    origin, unit = measurement.origin, measurement.unit
 
     def on_theta(values: Floats) -> Floats:
         return origin[:, None] + unit[:, None] * values.transpose(2, 0, 1).copy()
 
-    mean, covariance, values, priors = draw(block, predictors, specification)
+    mean, covariance, values, priors = draw(block, specification)
     values, learnt = np.split(values, [specification.draws], axis=1)
-    again = [_from_refit(each, block, predictors, replace(specification, draws=1)) for each in refits]
+    again = [_from_refit(each, block, replace(specification, draws=1)) for each in refits]
     draws = Draws(
         block.keys,
         block.weight,
@@ -196,7 +196,8 @@ def block_draws(
     sample = np.flatnonzero(uniforms(block.keys, key_of(specification.seed, "compared"), 1) < compared_share)
     if not plain or not len(sample):
         return draws
-    normal = plain(block.take(sample), predictors[:, sample], replace(specification, draws=learnt.shape[1]))[2]
+    sampled = block if len(sample) == len(block.keys) else block.take(sample)
+    normal = plain(sampled, replace(specification, draws=learnt.shape[1]))[2]
     compared = np.stack([on_theta(learnt[..., sample]), on_theta(normal)], axis=2)
     return replace(draws, compared=compared, compared_weight=block.weight[sample])
 
@@ -210,15 +211,14 @@ def _from_normal(
     log_sd_errors: Floats,
     narrow: Floats,
     block: Block,
-    predictors: Floats,
     specification: Specification,
 ) -> tuple[Floats, Floats, Floats, Marginals]:
     stream = key_of(specification.seed, specification.scope)
-    integrand = Integrand.of(splines, block, coefficients.T @ predictors, covariance, stream)
+    integrand = Integrand.of(splines, block, block.predictors.combined(coefficients), covariance, stream)
     approximation, posterior = (method.describe or method.integrate)(integrand)
     values = method.draw(approximation, posterior, _student_normals(splines, narrow, block, specification))
     log_sd = log_sd_errors[..., None].astype(values.dtype)
-    moves = _mean_errors(coefficient_errors, predictors, values) + log_sd * (values - for_draws(integrand.mean, values))
+    moves = _mean_errors(coefficient_errors, block, values) + log_sd * (values - for_draws(integrand.mean, values))
     values += moved_by_prior(posterior, covariance, moves, for_draws(posterior.gradient, values) * log_sd)
     return posterior.mean, posterior.covariance, values, Marginals.normal(integrand.mean, covariance)
 
@@ -230,14 +230,13 @@ def _from_shape(
     effect_errors: Floats,
     narrow: Floats,
     block: Block,
-    predictors: Floats,
     specification: Specification,
 ) -> tuple[Floats, Floats, Floats, Marginals]:
     """Errors beyond the specified draws take the first random numbers again."""
-    posterior = ShapedPosterior(splines, shape, block, predictors)
+    posterior = ShapedPosterior(splines, shape, block)
     numbers = _student_normals(splines, narrow, block, specification)
     chances = uniforms(block.keys, key_of(specification.seed, "class"), specification.draws).T
-    mean_errors = _mean_errors(coefficient_errors, predictors, numbers)
+    mean_errors = _mean_errors(coefficient_errors, block, numbers)
     draw = np.arange(mean_errors.shape[1]) % specification.draws
     values = shaped_draws(posterior, numbers.take(draw, axis=1), chances[draw], mean_errors, effect_errors)
     if not (np.abs(values) < _ABSURD).all():
@@ -249,12 +248,10 @@ def _from_shape(
 
 
 def _from_rivals(
-    samplers: list[Sampler], probabilities: Floats, block: Block, predictors: Floats, specification: Specification
+    samplers: list[Sampler], probabilities: Floats, block: Block, specification: Specification
 ) -> tuple[Floats, Floats, Floats, Marginals]:
     """Each draw comes from one of several shapes, so that doubt between them is part of the variance between values."""
-    means, covariances, values, priors = zip(
-        *(each(block, predictors, specification) for each in samplers), strict=True
-    )
+    means, covariances, values, priors = zip(*(each(block, specification) for each in samplers), strict=True)
     # Steps of the golden ratio give every run of draws, such as the first five, its due share of each shape.
     start = uniforms(np.array([key_of(specification.scope)]), key_of(specification.seed, "rival"), 1)[0]
     turns = np.tile((start + _GOLDEN_RATIO * np.arange(specification.draws)) % 1, (len(block.keys), 1))
@@ -266,10 +263,10 @@ def _from_rivals(
     return *moments, np.choose(chosen, values), Marginals.mixed(priors, probabilities)
 
 
-def _from_refit(refit: Refit, block: Block, predictors: Floats, specification: Specification) -> Floats:
+def _from_refit(refit: Refit, block: Block, specification: Specification) -> Floats:
     """One draw under the refitted model, with no errors of its own."""
     no_errors = np.zeros((*refit.coefficients.shape, 1))
-    students = np.eye(len(refit.covariance)), block, predictors, specification
+    students = np.eye(len(refit.covariance)), block, specification
     if refit.shape:
         of_effects = np.zeros((*refit.shape.effects.values.shape, 1))
         return _from_shape(refit.splines, refit.shape, no_errors, of_effects, *students)[2]

@@ -156,8 +156,7 @@ def _pass(
     covariance: Floats,
     block: Block,
 ) -> Sums:
-    predictors = block.predictors.dense()
-    mean = coefficients.T @ predictors
+    mean = block.predictors.combined(coefficients)
     if (mixing := splines.mixing) is None:
         posterior = integrate(Integrand.of(splines, block, mean, covariance, stream))[1]
     else:
@@ -173,7 +172,7 @@ def _pass(
     return {
         "spread_information": (spread * block.weight) @ spread.T,
         "log_likelihood": posterior.log_likelihood @ block.weight,
-        "gradient": predictors @ weighted.T,
+        "gradient": block.predictors.sums(weighted.T),
         "outer": weighted @ posterior.gradient.T,
         "information": posterior.information @ block.weight,
         "information_products": (information * block.weight) @ information.T,

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from groupscore.common.arrays import Floats, Ints
+from groupscore.common.arrays import Floats, Ints, matrix_function
 from groupscore.common.batches import Sums
 from groupscore.population import screening
 from groupscore.population.contrasts import Term
@@ -23,6 +23,7 @@ _LEAST_STUDENTS, _LEAST_ON_A_SUBSCALE = 20, 5
 _LEAST_APART = 10
 # Subscales are so alike that a student's responses say little of their differences.
 _PROFILE_UNRELIABILITY = 0.9
+_ALIASED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,7 @@ class Residuals:
         for first, second in pairs:
             candidates.append(first.crossed(second, len(margins) + len(products)))
             products += product(first.places.tolist(), second.places.tolist())
-        factors = np.array(products, int).reshape(-1, 2)
-        scores = partial(screening.residual_scores, self._design.splines, self._rough_fit(), margins, factors)
+        scores = partial(screening.residual_scores, self._design.splines, self._rough_fit(), margins, tuple(products))
         sums = self._design.blocks.sum(scores)
 
         self._spread = Sweep(self._products, sums["spread"][:, None] / self._total, self._total)
@@ -148,12 +148,16 @@ class Residuals:
     def _rough_fit(self) -> screening.RoughFit:
         """The regression of the level on the unshrunk predictors and the components, the latter as they are."""
         basis, promoted = self._design.basis, self._unshrunk[self._design.basis.main :]
-        directions = np.zeros((len(self._products), len(promoted)))
-        directions[promoted, np.arange(len(promoted))] = self._main.variances[promoted] ** -0.5
-        directions = np.hstack([basis.matrix, directions])
-        moments = directions.T @ self._products @ directions / self._total
-        solved = np.linalg.lstsq(moments, directions.T @ self._scores[:, 0], 1e-8)[0]
-        coefficients = directions @ solved * self._mean_reliability / self._information
+        scores, unit = self._scores[:, 0], self._main.variances[promoted] ** -0.5
+        # The basis is orthonormal, so only what it leaves of the promoted predictors needs solving for.
+        on_basis = unit[:, None] * self._products[promoted] @ basis.matrix / self._total
+        left = self._products[np.ix_(promoted, promoted)] * np.outer(unit, unit) / self._total - on_basis @ on_basis.T
+        of_basis = scores @ basis.matrix
+        inverse = matrix_function(left, lambda values: 1 / np.where(values > _ALIASED, values, np.inf))
+        of_promoted = inverse @ (unit * scores[promoted] - on_basis @ of_basis)
+        coefficients = basis.matrix @ (of_basis - of_promoted @ on_basis)
+        coefficients[promoted] += unit * of_promoted
+        coefficients *= self._mean_reliability / self._information
         own = screening.OWN_VARIANCE / len(self._subscales)
         return screening.RoughFit(self._design.centre, coefficients, max(self._variances[0] - own, 0.05))
 

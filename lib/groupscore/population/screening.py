@@ -11,7 +11,8 @@ import numpy as np
 
 from groupscore.common.arrays import Bools, Floats, Ints
 from groupscore.common.batches import Sums
-from groupscore.population.blocks import Block, power_sums
+from groupscore.population.blocks import Block
+from groupscore.population.design_matrix import power_sums
 from groupscore.population.likelihood import ItemSplines
 
 # The working prior: the variance that the subscales share, and each one's own. It bears only on the tests' power.
@@ -28,10 +29,10 @@ class RoughFit:
     coefficients: Floats
     variance: float
 
-    def scores(self, block: Block, predictors: Floats) -> tuple[Floats, Floats]:
+    def scores(self, block: Block) -> tuple[Floats, Floats]:
         """Each student's score for the factor's mean and for its variance."""
         precision, shift = (each.sum(axis=0) for each in _sites_of_the_factor(block, self.centre))
-        gradient = (shift - precision * (self.coefficients @ predictors)) / (1 + self.variance * precision)
+        gradient = (shift - precision * block.predictors.combined(self.coefficients)) / (1 + self.variance * precision)
         return gradient, gradient**2 - precision / (1 + self.variance * precision)
 
 
@@ -51,24 +52,23 @@ def mean_scores(splines: ItemSplines, centre: Floats, block: Block) -> Sums:
     }
 
 
-def residual_scores(splines: ItemSplines, fit: RoughFit, margins: Ints, products: Ints, block: Block) -> Sums:
-    """The scores of every predictor's effect on the spread, and of `products` (product, 2) of predictors on the mean.
+def residual_scores(
+    splines: ItemSplines, fit: RoughFit, margins: Ints, products: tuple[tuple[int, int], ...], block: Block
+) -> Sums:
+    """The scores of every predictor's effect on the spread, and of `products` of two predictors on the mean.
 
     The products come after the `margins`, which are the predictors that they are to be adjusted for.
     """
-    predictors = block.predictors.dense()
-    level, spread = fit.scores(block, predictors)
-    indicates = block.predictors.indicates
-    crossed = np.empty((len(margins) + len(products), len(level)))
-    crossed[: len(margins)] = predictors[margins]
-    for row, (first, second) in zip(crossed[len(margins) :], products, strict=True):
-        np.multiply(predictors[first], predictors[second], out=row)
+    level, spread = fit.scores(block)
+    with_products = block.with_products(products).predictors
+    places = np.r_[margins, len(block.predictors) : len(with_products)]
+    crossed = with_products.rows(places)
     sums = {
-        "spread": predictors @ (spread * block.weight),
+        "spread": block.predictors.sums(spread * block.weight),
         "spread_square": spread**2 @ block.weight,
         "level": crossed @ (level * block.weight),
         "level_square": level**2 @ block.weight,
-        "support": _support(splines, crossed, np.r_[indicates[margins], indicates[products].all(axis=1)], block),
+        "support": _support(splines, crossed, with_products.indicates[places], block),
     }
     crossed *= np.sqrt(block.informed)
     return sums | {"informed": crossed @ crossed.T}

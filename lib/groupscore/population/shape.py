@@ -24,6 +24,7 @@ from groupscore.common.arrays import Floats, Ints, matrix_function
 from groupscore.common.batches import Sums
 from groupscore.irt import tilt
 from groupscore.population.components import Basis
+from groupscore.population.design_matrix import DesignMatrix
 from groupscore.population.regression import RegressionFit
 
 CLASSES = ("low class", "high class", "wide class")
@@ -134,10 +135,10 @@ class Reporting:
         linear = [*(predictors[place] for place in self.places), "(components)"][: len(self.slopes)]
         return [*linear, "(mean squared)"]
 
-    def values(self, predictors: Floats) -> Floats:
-        values = (predictors[self.places] - self.centre[:, None]) / self.unit[:, None]
+    def values(self, predictors: DesignMatrix) -> Floats:
+        values = (predictors.rows(self.places) - self.centre[:, None]) / self.unit[:, None]
         if self.of_components is not None:
-            values = np.vstack([values, self.of_components @ predictors])
+            values = np.vstack([values, predictors.combined(self.of_components)])
         square = ((self.slopes @ values / self.explained) ** 2 - 1) / np.sqrt(8)
         values = np.clip(np.vstack([values, square]), -_FURTHEST, _FURTHEST)
         if self.in_square is not None:
@@ -234,7 +235,7 @@ class Shape:
         correlations = loadings * sd / np.sqrt(variances + loadings**2 * (sd**2 - 1))
         return skewness * correlations**3, kurtosis * correlations**4
 
-    def priors(self, predictors: Floats) -> Priors:
+    def priors(self, predictors: DesignMatrix) -> Priors:
         reporting = self.reporting.values(predictors)
         effects = self.effects.like(self.effects.values @ reporting)
         scale, common = np.exp(effects["spread"] + effects["own_spread"]), np.exp(effects["common_spread"])
@@ -242,7 +243,7 @@ class Shape:
         weights = np.linalg.solve(self.stretch.T, factor_weights(self.covariance, self.signs))
         shared = self.stretch @ self.covariance @ self.stretch.T
         covariance = (shared[..., None] + np.outer(loadings, loadings)[..., None] * (common**2 - 1)) * scale
-        regression = np.clip(self.coefficients.T @ predictors, *self.bounds[..., None])
+        regression = np.clip(predictors.combined(self.coefficients), *self.bounds[..., None])
         return Priors(
             mean=regression + self.direction[:, None] * effects["level"] + effects["own_level"],
             covariance=covariance * scale[:, None],

@@ -269,7 +269,7 @@ def _quadratic(problem: Problem, fit: ShapeFit, known: Bools) -> Quadratic:
 def _pass(
     splines: ItemSplines, shape: Shape, testing_bunching: bool, effect: Ints, variable: Ints, block: Block
 ) -> Sums:
-    posterior = ShapedPosterior(splines, shape, block, block.predictors.dense(), testing_bunching)
+    posterior = ShapedPosterior(splines, shape, block, testing_bunching)
     root = np.sqrt(block.weight)
     # Without responses the log-likelihood and the scores are 0, but for an error of quadrature that must not add up.
     responded = block.responders[:, 0]

@@ -22,10 +22,8 @@ class ShapedPosterior:
     A shape with no bunching has scores for it only if it is `testing_bunching`.
     """
 
-    def __init__(
-        self, splines: ItemSplines, shape: Shape, block: Block, predictors: Floats, testing_bunching: bool = False
-    ) -> None:
-        self.shape, self.priors = shape, shape.priors(predictors)
+    def __init__(self, splines: ItemSplines, shape: Shape, block: Block, testing_bunching: bool = False) -> None:
+        self.shape, self.priors = shape, shape.priors(block.predictors)
         integrand = Integrand.of(splines, block, self.priors.mean, self.priors.covariance)
         priors = [self.priors, *(shape.in_class(self.priors, side) for side in shape.classes)]
         has_bells = testing_bunching or bool(shape.effects["bunching"].any())

@@ -151,12 +151,15 @@ class ModelFitter:
     def _whole(self, ingested: Ingested, models: list[Model]) -> Dataset[tuple[str, Held[ConditioningBatch]]]:
         """Each model's name with all of its students, in one task."""
 
-        def together(pieces: list[tuple[int, pa.Table]]) -> tuple[str, Held[ConditioningBatch]]:
-            model = models[pieces[0][0]]
-            return model.name, Held(sorted(map(partial(self._batch, model), pieces), key=lambda batch: batch.tag))
+        def to_its_model(piece: tuple[int, pa.Table]) -> list[tuple[int, tuple[str, ConditioningBatch]]]:
+            model = models[piece[0]]
+            return [(piece[0], (model.name, self._batch(model, piece)))]
+
+        def together(named: list[tuple[str, ConditioningBatch]]) -> tuple[str, Held[ConditioningBatch]]:
+            return named[0][0], Held(sorted((batch for _, batch in named), key=lambda batch: batch.tag))
 
         pieces = self._pieces(ingested, [model.value for model in models])
-        return pieces.regroup(lambda piece: [(piece[0], piece)], len(models)).map(together)
+        return pieces.regroup(to_its_model, len(models)).map(together)
 
     def _pieces(self, ingested: Ingested, values: list[Any]) -> Dataset[tuple[int, pa.Table]]:
         """Each part's students with each of these values, numbered by the value's place."""
