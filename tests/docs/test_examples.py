@@ -8,6 +8,7 @@ import pytest
 from groupscore.linking.observed.methods import METHODS
 from support.pages import PAGES, Reader, blocks, code_in, name_of, read, rows, unpack_primer
 from support.shared import ROOT
+from support.sql import STORED, in_duckdb
 
 pytestmark = pytest.mark.xdist_group("docs")
 
@@ -89,6 +90,12 @@ def test_the_pisa_example_has_every_country_within_two_points(follow, tmp_path):
 def test_the_waves_example_reports_growth(follow, tmp_path):
     follow("docs/waves.md")
     assert "Mean gain" in (tmp_path / "waves/report.html").read_text()
+
+
+def test_the_first_query_gives_the_table_that_follows_it(clone):
+    shown = [float(cell) for row in rows(ROOT / "docs/sql.md", "sex", "sex_label") for cell in row[2:5]]
+    found = in_duckdb(clone / "demo/lake")(STORED)[["estimate", "se", "n"]]
+    assert found.to_numpy().ravel() == pytest.approx(shown, abs=0.01)
 
 
 def test_every_equating_method_has_an_example():

@@ -6,7 +6,7 @@ from pathlib import Path
 import groupscore
 import numpy as np
 import pytest
-from support.pages import blocks, read
+from support.pages import Reader, blocks, read
 from support.shared import ROOT, shared
 
 PAGE = ROOT / "docs/report-tables.md"
@@ -49,3 +49,11 @@ def test_odds_ratios_and_ranks_by_hand(tables):
     """Italy is 2.06 errors behind France, so with three countries the second of Holm's steps is not enough."""
     np.testing.assert_allclose(tables["risk"].odds_ratio[1:], np.exp(RECORDED["risk"]["estimate"][1:]), rtol=1e-5)
     assert tables["countries"][["rank", "rank_best", "rank_worst"]].values.tolist() == [[1, 1, 2], [2, 1, 2], [3, 3, 3]]
+
+
+def test_the_first_table_from_a_pisa_file_is_as_its_page_shows(monkeypatch):
+    monkeypatch.chdir(shared("data/international"))
+    example, output, *_ = blocks(ROOT / "docs/open.md")
+    reader = Reader({"groupscore": groupscore})
+    reader._python(example)
+    reader._output(output)
