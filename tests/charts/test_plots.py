@@ -70,7 +70,7 @@ def test_estimates_are_drawn_with_their_intervals_and_suppressed_cells_as_such(s
     assert axes.collections[0].get_segments()[0][:, 0] == pytest.approx([10 - 2.0595, 10 + 2.0595], abs=1e-3)
     assert {"10.0 (1.0)", "suppressed: fewer than 10 students", "Mean of y, by group"} <= words(figure)
     # Read as mathematics, the first label would raise here.
-    assert figure._repr_mimebundle_()["image/png"].startswith(b"\x89PNG") and not pyplot.get_fignums()
+    assert figure._repr_png_().startswith(b"\x89PNG") and not pyplot.get_fignums()
 
 
 def test_a_result_is_a_data_frame_whose_chart_survives_filtering_and_sorting(study):

@@ -16,6 +16,7 @@ from groupscore.api.overwriting import refuse_input_as_output
 from groupscore.api.privacy import credentials_masked
 from groupscore.api.signatures import docstring_of, signature_of
 from groupscore.common.errors import InputError
+from groupscore.common.progress import audience, progress_shown
 from groupscore.data.study import OpenedStudy
 from groupscore.engine.activity import working_on
 from groupscore.results.result import Result, runs_read
@@ -60,7 +61,8 @@ def python_call(command: Command, method: bool) -> Callable[..., Any]:
         options = {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
         subject: Any = options.pop(subject_name or "", None)
         _check_subject(command, subject)
-        found = perform(command, subject, options)
+        with progress_shown(command.name, audience()):
+            found = perform(command, subject, options)
         if not isinstance(found, Result):
             return found
 

@@ -20,16 +20,18 @@ class _Plot(PlotAccessor):
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         from groupscore.charts.choice import NoChartError, chart_of
-        from groupscore.charts.shown import shown_figure
+        from groupscore.charts.output import figure_of
+        from groupscore.charts.shown import ShownFigure
 
         if arguments or options:
             return super().__call__(*arguments, **options)
         frame = self._parent
         columns = columns_of(frame)
         try:
-            return shown_figure(chart_of(columns, frame.attrs.get("asked", {}), frame.attrs.get("variance", "")))
+            chart = chart_of(columns, frame.attrs.get("asked", {}), frame.attrs.get("variance", ""))
         except NoChartError:
-            return super().__call__().figure
+            return super().__call__(ax=ShownFigure().subplots()).figure.after_the_cell()
+        return figure_of(chart, ShownFigure).after_the_cell()
 
 
 @dataclass(frozen=True)

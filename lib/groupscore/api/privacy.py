@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from groupscore.common.addresses import without_credentials
 from groupscore.common.errors import GroupscoreError
+from groupscore.common.progress import make_room
 
 _log = logging.getLogger("groupscore")
 
@@ -15,6 +16,7 @@ class _Mask(logging.Handler):
     """A logger's filters do not see its children's records. Its first handler does, before any other."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        make_room()
         record.msg, record.args = without_credentials(record.getMessage()), None
         # Python prints warnings by itself only where it finds no handler at all.
         if _log.handlers == [self] and not logging.root.handlers and logging.lastResort:

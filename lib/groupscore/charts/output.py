@@ -7,7 +7,7 @@ import io
 import math
 import textwrap
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from groupscore.common import limits
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from groupscore.charts.panels import Chart
+
+F = TypeVar("F", bound="Figure")
 
 FORMATS = ("html", "svg", "png", "pdf")
 INCHES, PANELS = 300, 120
@@ -48,7 +50,7 @@ def content_of(shown: Chart, form: str) -> bytes:
         return file.getvalue()
 
 
-def figure_of(shown: Chart, make: Callable[..., Figure]) -> Figure:
+def figure_of(shown: Chart, make: Callable[..., F]) -> F:
     """`make` gives the empty figure."""
     from matplotlib import rc_context
     from matplotlib.layout_engine import ConstrainedLayoutEngine

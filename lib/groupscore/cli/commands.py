@@ -17,9 +17,10 @@ from groupscore.api.output import emit, format_for
 from groupscore.api.overwriting import refuse_input_as_output
 from groupscore.api.signatures import help_of
 from groupscore.api.study import Study
-from groupscore.cli.logs import choose_format
+from groupscore.cli.logs import choose_format, watched_terminal
 from groupscore.cli.presenters import AFTER_THE_TABLE, IN_PLACE_OF_A_TABLE
 from groupscore.common.errors import InputError
+from groupscore.common.progress import progress_shown
 from groupscore.files.writers.choice import FORMATS
 from groupscore.study.loading import names_data_file, parse_overrides, validated
 from groupscore.study.options import Declared, Option, Request, repeated
@@ -126,9 +127,14 @@ def _value(declared: Declared, typed: Any) -> Any:
     return declared.option.parse(typed, declared.flag) if declared.option.parse else typed
 
 
+def _performed(command: Command, subject: Any, given: dict[str, Any]) -> Any:
+    with progress_shown(command.word, watched_terminal()):
+        return perform(command, subject, given)
+
+
 def _carry_out(command: Command, path: str | None, given: dict[str, Any]) -> None:
     if command.name in IN_PLACE_OF_A_TABLE:
-        IN_PLACE_OF_A_TABLE[command.name](perform(command, _subject(command, path, given), given), given)
+        IN_PLACE_OF_A_TABLE[command.name](_performed(command, _subject(command, path, given), given), given)
         return
     output = _taken(OutputOptions, given, command)
     choose_format(output.log)
@@ -138,15 +144,15 @@ def _carry_out(command: Command, path: str | None, given: dict[str, Any]) -> Non
     # A request with an `out` of its own writes a batch of students at a time.
     streams = "out" in command.request.model_fields and form in FORMATS
     if streams and output.out and output.out.suffix.lower() == f".{form}":
-        perform(command, subject, given | {"out": output.out})
+        _performed(command, subject, given | {"out": output.out})
         return
     if typed := _taken(ContrastOptions, given, command).contrast if command.name in _HAVE_CONTRASTS else []:
         from groupscore.results.contrasts import contrasts, parsed
 
         trees = parsed(typed)
-        emit(contrasts(perform(command, subject, given), trees), output.format, output.out)
+        emit(contrasts(_performed(command, subject, given), trees), output.format, output.out)
         return
-    emit(perform(command, subject, given), output.format, output.out)
+    emit(_performed(command, subject, given), output.format, output.out)
     if command.name in AFTER_THE_TABLE:
         AFTER_THE_TABLE[command.name](given, form)
 

@@ -8,8 +8,10 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import TextIO
 
 from groupscore.common.addresses import without_credentials
+from groupscore.common.progress import terminal
 
 LOG_VARIABLE = "GROUPSCORE_LOG"
 log = logging.getLogger("groupscore")
@@ -40,6 +42,11 @@ _lines = _Lines()
 def choose_format(form: str | None) -> None:
     if form:
         _lines.as_json = form.lower() == LogFormat.json
+
+
+def watched_terminal() -> TextIO | None:
+    """Where a progress bar may go. Lines of JSON are for a program, even on a terminal."""
+    return None if _lines.as_json else terminal()
 
 
 @contextlib.contextmanager

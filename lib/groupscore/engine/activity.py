@@ -1,9 +1,11 @@
-"""What the driver is working on, by which Spark's jobs are named."""
+"""What the driver is working on, which names Spark's jobs and shows beside the progress bar."""
 
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+from groupscore.common.progress import step_named
 
 
 @dataclass
@@ -20,7 +22,8 @@ def working_on(name: str) -> Iterator[None]:
     """A command or a stage. Its passes over the students are counted from 1."""
     token = _CURRENT.set(_Activity(name))
     try:
-        yield
+        with step_named(name):
+            yield
     finally:
         _CURRENT.reset(token)
 

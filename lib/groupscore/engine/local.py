@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError
+from groupscore.common.progress import count_pass, counting
 from groupscore.engine.delta_files import DeltaFiles, splits_of
 from groupscore.engine.protocol import Dataset, Engine, Location, Selection, Upkeep
 from groupscore.engine.spill import Budget, Shelf
@@ -47,6 +48,10 @@ class LocalEngine(Engine):
 
     def run(self, task: Callable[[T], U], arguments: Sequence[T]) -> Iterator[U]:
         """Results in the order of the arguments, with only a few ahead of the consumer."""
+        with counting(len(arguments), "parts") as count:
+            yield from count.each(self._results(task, arguments))
+
+    def _results(self, task: Callable[[T], U], arguments: Sequence[T]) -> Iterator[U]:
         if self.workers == 1 or len(arguments) == 1:
             yield from map(task, arguments)
             return
@@ -114,6 +119,7 @@ class LocalDataset(Dataset[T]):
         return LocalDataset(self._engine, lambda: [partial(expanded, each) for each in self.partitions()])
 
     def sum(self, function: Callable[[T], Sums]) -> Sums:
+        count_pass()
         return total_of(self._engine.run(lambda partition: total_of(map(function, partition())), self.partitions()))
 
     def keep(self) -> LocalDataset[T]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from groupscore.common.batches import Batches
 from groupscore.common.errors import InputError
+from groupscore.common.progress import counted
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -199,7 +200,7 @@ class Engine(ABC):
 
     def side_by_side(self, fits: Sequence[Callable[[], T]]) -> list[T]:
         """The results of fits that only read. An engine that one of them would leave partly idle runs several."""
-        return [fit() for fit in fits]
+        return [fit() for fit in counted(fits, "fits")]
 
     @abstractmethod
     def release(self) -> None:

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as sql
 
+from groupscore.common.progress import counted
 from groupscore.engine.spark_calls import is_connect, named_jobs, to_arrow
 from groupscore.engine.spill import Budget
 
@@ -75,7 +76,7 @@ class Cluster:
         threads = ThreadPoolExecutor(min(1 + math.ceil(self.width / _LEAST_TASKS_OF_A_FIT), _MOST_FITS))
         try:
             running = [threads.submit(copy_context().run, run, fit) for fit in fits]
-            return [each.result() for each in running]
+            return [each.result() for each in counted(running, "fits")]
         finally:
             abandoned.set()
             threads.shutdown(wait=False, cancel_futures=True)

@@ -19,6 +19,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from groupscore.common.batches import Sums, total_of
+from groupscore.common.progress import count_pass
 from groupscore.engine.protocol import Dataset
 from groupscore.engine.spark_calls import named_jobs, to_arrow
 from groupscore.engine.spark_cluster import Cluster
@@ -89,6 +90,7 @@ class SparkDataset(Dataset[T]):
         return SparkDataset(self._cluster, self._frame, self._tasks, expanded, self._kept)
 
     def sum(self, function: Callable[[T], Sums]) -> Sums:
+        count_pass()
         if self._kept and self._kept.is_quicker_on_driver and self._is_on_driver(self._kept):
             return self._sum_on_driver(self._kept, function)
         return self.sum_of_tasks(lambda batches: total_of(map(function, batches)))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from groupscore.common.errors import listing
+from groupscore.common.progress import counting
 from groupscore.common.version import VERSION
 from groupscore.data.identity import StudyLake
 from groupscore.engine.activity import working_on
@@ -74,9 +75,11 @@ class Pipeline:
         )
 
     def _run_stages(self) -> dict[str, str]:
-        inputs = self._ingest()
-        for stage in self._wanted:
-            self._run_in_each_cycle(stage.name)
+        with counting(1 + len(self._wanted)) as stages:
+            inputs = self._ingest()
+            stages.done += 1
+            for stage in stages.each(self._wanted):
+                self._run_in_each_cycle(stage.name)
         return inputs
 
     def _ingest(self) -> dict[str, str]:

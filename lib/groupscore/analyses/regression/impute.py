@@ -17,6 +17,7 @@ from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing
 from groupscore.common.keyed_random import key_of
 from groupscore.common.names import folded
+from groupscore.common.progress import counted
 from groupscore.data.published import Published
 from groupscore.data.student_rows import Column, delivered, identified, in_file_order, naming_columns
 from groupscore.data.students import Outcome, require_drawn_together
@@ -166,7 +167,7 @@ class _Job:
         covariates += [Covariate(each.name, each.values(table)) for each in self.scores]
         keys, schools = (values_of(table[name]).view(np.uint64) for name in (KEY, "school"))
         imputer, tables = Imputer(covariates, keys, schools, values_of(table["weight"])), []
-        for number in range(self.count):
+        for number in counted(range(self.count), "imputations"):
             filled = imputer.imputation(number, self.seed)
             columns = {each.column: _stored(filled[each.name], each) for each in self.variables}
             for each in self.scores:

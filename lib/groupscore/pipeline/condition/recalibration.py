@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.errors import ConvergenceError, InputError
+from groupscore.common.progress import counted
 from groupscore.data.item_results import distributions_from, items_from, tilts_from
 from groupscore.data.unique_items import UNIQUE_ITEMS
 from groupscore.engine.tables import matrix_of, values_of
@@ -67,7 +68,7 @@ def recalibrated(settings: Settings, table: ItemTable, ingested: Ingested, calib
     rows = data.rows(weights=["weight", "replicates"])
 
     found, links = [], dict[int, Link]()
-    for replicate in range(1 + count):
+    for replicate in counted(range(1 + count), "calibrations"):
         log.info("condition: calibrating again, replicate %d of %d", replicate, count)
         examinees = data.examinees(rows.map(partial(_reweighted, replicate, count)))
         try:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from groupscore.common.arrays import Floats
 from groupscore.common.batches import Batches
 from groupscore.common.errors import InputError, listing
+from groupscore.common.progress import counted
 from groupscore.data.sample_weights import SENATE
 from groupscore.data.selection import Filter
 from groupscore.data.student_columns import passing
@@ -79,7 +80,7 @@ class Indices:
         cls, plans: list[IndexPlan], rows: Dataset[pa.Table], known: Variables, samples: list[Sample], design: Design
     ) -> Indices:
         fitted, summaries = list[FittedIndex](), []
-        for plan in plans:
+        for plan in counted(plans, "indices"):
             log.info("ingest: fitting the index %s", plan.name)
             builds_on_others = any(each.variable.name in plan.items for each in fitted)
             with_earlier = rows.map(partial(_with_indices, [*fitted])) if builds_on_others else rows

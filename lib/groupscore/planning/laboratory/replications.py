@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupscore.common.errors import ConvergenceError, InputError
+from groupscore.common.progress import counting
 from groupscore.engine.local import available_cores
 from groupscore.engine.protocol import FINGERPRINT
 from groupscore.lake.lake import Lake
@@ -47,15 +48,15 @@ def replicate(lake: Lake, plan: Plan) -> list[pa.Table]:
         lake.claim()
         due = _due(plan, _stored(lake, plan))
         total, size = sum(each.replications for each in plan.conditions), available_cores()
-        while due:
-            tasks, due, clock = due[:size], due[size:], time.perf_counter()
-            splits = [partial(_rows, plan.seed, tasks[at::_MOST_SPLITS]) for at in range(min(len(tasks), _MOST_SPLITS))]
-            with _quiet():
-                rows = pa.concat_tables(lake.engine.read(splits).stream())
-            lake.claim()
-            lake.engine.write(lake.location(TABLE), rows, _SCHEMA, None)
-            log.info("simulate: %d of %d replications", total - len(due), total)
-            size = round(size * np.clip(_SECONDS_A_ROUND / (time.perf_counter() - clock), 1, _FASTEST_GROWTH))
+        with counting(len(due), "replications") as count:
+            while due:
+                tasks, due, clock = due[:size], due[size:], time.perf_counter()
+                with _quiet():
+                    rows = pa.concat_tables(count.each(lake.engine.read(_splits(plan.seed, tasks)).stream()))
+                lake.claim()
+                lake.engine.write(lake.location(TABLE), rows, _SCHEMA, None)
+                log.info("simulate: %d of %d replications", total - len(due), total)
+                size = round(size * np.clip(_SECONDS_A_ROUND / (time.perf_counter() - clock), 1, _FASTEST_GROWTH))
         return _stored(lake, plan)
 
 
@@ -75,6 +76,10 @@ def _due(plan: Plan, stored: list[pa.Table]) -> list[Task]:
         for number in set(range(1, condition.replications + 1)) - set(rows["replication"].unique().to_pylist())
     }
     return [(condition, number) for (number, _), condition in sorted(due.items(), key=lambda task: task[0])]
+
+
+def _splits(seed: int, tasks: Sequence[Task]) -> list[Callable[[], Iterator[pa.Table]]]:
+    return [partial(_rows, seed, tasks[at::_MOST_SPLITS]) for at in range(min(len(tasks), _MOST_SPLITS))]
 
 
 def _rows(seed: int, tasks: Sequence[Task]) -> Iterator[pa.Table]:
