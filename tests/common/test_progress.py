@@ -12,6 +12,7 @@ import pytest
 from groupscore.cli.main import main
 from groupscore.common import progress
 from groupscore.common.progress import count_pass, counted, counting, progress_shown, step_named
+from groupscore.engine.choice import open_engine
 from support.screens import Terminal, left_on_screen
 from support.studies import Simulated, command
 
@@ -69,13 +70,25 @@ def test_only_the_outermost_call_of_the_main_thread_has_a_bar(small, monkeypatch
     assert screen.getvalue() == ""
 
 
-@pytest.mark.parametrize("engine", ["local", pytest.param("spark", marks=pytest.mark.slow)], indirect=True)
-def test_a_run_shows_its_stages_and_passes(small, engine, monkeypatch):
-    study = small.study(engine=engine)
+def test_each_engine_counts_its_fits_and_their_passes(engine):
+    opened, screen = open_engine(engine), Terminal()
+    numbers = opened.read([lambda: [1], lambda: [2]])
+
+    def fit(awaited):
+        total = numbers.sum(lambda number: {"total": number})["total"]
+        screen.wait_for(awaited)
+        return total
+
+    with progress_shown("fit", screen):
+        assert opened.side_by_side([lambda: fit("0/2 fits"), lambda: fit("left, 2 passes")]) == [3, 3]
+
+
+def test_a_run_shows_its_stages_and_passes(small, monkeypatch):
+    study = small.study()
     monkeypatch.setattr(sys, "stderr", screen := Terminal())
     # The fit waits to be seen, however busy the machine is.
     monkeypatch.setattr("groupscore.irt.calibration.log.info", lambda *_: screen.wait_for("calibrate"))
-    study.calibrate() if engine == "spark" else study.run()
+    study.run()
     assert re.search(r"\|#+\d? +\| \d\d:\d\d, calibrate", screen.getvalue()) and " passes" in screen.getvalue()
     assert left_on_screen(screen.getvalue()) == []
 

@@ -18,11 +18,12 @@ import jinja2
 import numpy as np
 
 from groupscore.charts.panels import COLOURS, Bands, Panel, Series, Stub
-from groupscore.charts.wording import number
+from groupscore.charts.wording import left_to_right, number
 from groupscore.common.arrays import Floats
 
 _ESTIMATE_ERROR_AND_MARK = re.compile(r"([^ *]*)( \(.*\))?(.*)")
-_ROOM_BESIDE_A_STOP = 0.3
+_ROOM_BESIDE_A_YEAR, _ROOM_BESIDE_A_NAME = 0.3, 0.5
+"""In steps between stops. With half a step, names stand in the middle of equal columns, in which they wrap."""
 
 
 @cache
@@ -41,6 +42,7 @@ def templates(package: str) -> jinja2.Environment:
         "kind": lambda value: type(value).__name__,
         "parts": lambda text: _ESTIMATE_ERROR_AND_MARK.findall(text)[0],
         "path": _path,
+        "left_to_right": left_to_right,
     }
     environment.tests["finite"] = math.isfinite
     return environment
@@ -111,8 +113,8 @@ def _line_layout(panel: Bands, small: bool) -> tuple[Axis, Axis, float | None, l
         reference = reference and math.log10(reference)
     steps_across, steps_up = (6, 4) if small else (8, 6)
     if panel.stops:
-        ticks = np.r_[-_ROOM_BESIDE_A_STOP, panel.stop_places, len(panel.stops) - 1 + _ROOM_BESIDE_A_STOP]
-        across = Axis(ticks, ["", *panel.stops, ""])
+        room = _ROOM_BESIDE_A_YEAR if panel.stops_are_years else _ROOM_BESIDE_A_NAME
+        across = Axis(np.r_[-room, panel.stop_places, len(panel.stops) - 1 + room], ["", *panel.stops, ""])
     else:
         across = Axis.over([each[0] for each in lines], steps_across, all((each[0] % 1 == 0).all() for each in lines))
     heights = [panel.span] if panel.span else [*(each[1:] for each in lines), reference]

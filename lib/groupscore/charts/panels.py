@@ -106,12 +106,17 @@ class Bands(Panel):
     logarithmic: bool = False
 
     @property
+    def stops_are_years(self) -> bool:
+        years = [float(stop) if stop.isdecimal() else np.nan for stop in self.stops]
+        return len(years) > 1 and bool((np.diff(years) > 0).all())
+
+    @property
     def stop_places(self) -> Floats:
         """Years stand as far apart as they are, and other names evenly."""
-        years = np.array([float(stop) if stop.isdecimal() else np.nan for stop in self.stops])
-        if len(years) > 1 and (np.diff(years) > 0).all():
-            return (years - years[0]) / np.diff(years).mean()
-        return np.arange(len(years), dtype=float)
+        if not self.stops_are_years:
+            return np.arange(len(self.stops), dtype=float)
+        years = np.array([float(stop) for stop in self.stops])
+        return (years - years[0]) / np.diff(years).mean()
 
     def points(self, series: Series) -> Floats:
         """The numbers that it is `at`, each moved as its stop is, and then its `numbers`; from left to right."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ Asked = Mapping[str, Any]
 """`Result.asked`."""
 
 LESS = " \N{MINUS SIGN} "
+LEFT_TO_RIGHT = "\N{LEFT-TO-RIGHT MARK}"
 _CALLS = {
     "dif": "DIF",
     "dstudy": "decision study",
@@ -42,6 +44,18 @@ def method_in_words(variance: str) -> str:
 def plain(text: object) -> str:
     """Without control characters and non-characters, which no font has and XML forbids."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", str(text))
+
+
+def has_right_to_left(text: str) -> bool:
+    """Such as Arabic or Hebrew."""
+    return not text.isascii() and any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text)
+
+
+def left_to_right(text: object) -> str:
+    """The first group of a difference stays to the left of its minus, though both are written from right to left."""
+    if LESS not in (text := str(text)) or not has_right_to_left(text):
+        return text
+    return LEFT_TO_RIGHT + text.replace(LESS, f"{LEFT_TO_RIGHT}{LESS}{LEFT_TO_RIGHT}")
 
 
 def sentence(text: str) -> str:
