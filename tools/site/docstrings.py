@@ -7,9 +7,13 @@ import groupscore
 from groupscore.api.commands import HEADINGS
 from groupscore.api.frame import ResultFrame
 from groupscore.cli.commands import options_of
-from groupscore.spark import posterior_udf
+from sphinx.ext.autodoc.mock import mock
 
 from tools.reference import calls_of, general_options, option_row, table, typed_usage
+
+# `make docs` installs no Spark.
+with mock(["pyspark"]):
+    from groupscore.spark import posterior_udf
 
 _PYTHON_ALONE = {
     "groupscore.open": groupscore.open,
