@@ -34,6 +34,7 @@ def command_list():
     for heading, commands in HEADINGS.items():
         rows = [(f"[`{each.word}`](commands/{each.word}.md)", _as_markdown(each.summary)) for each in commands]
         lines += [f"## {heading}", "", *table(rows, "Command")]
+    lines += ["[Python alone](commands/python.md) has `open`, `Study.load`, `tabulate` and a result's methods.", ""]
     return "\n".join([*lines, "## Shared options", "", *table(general_options()), ""])
 
 
@@ -59,7 +60,7 @@ def python_page():
     lines = [
         "# Python alone",
         "",
-        "These are no commands. A `result` is the DataFrame that a call returns.",
+        "These calls have no command. A `result` is the DataFrame that a call returns.",
         "",
     ]
     for name, call in _PYTHON_ALONE.items():
