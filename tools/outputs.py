@@ -66,8 +66,8 @@ def _of_page(page):
         def _output(self, block):
             pass
 
-    def recorded(result):
-        frame = as_frame(result)
+    def recorded(*arguments):
+        frame = as_frame(*arguments)
         outputs.append(f"## Python: {frame.attrs['asked'].get('call')}\n{_text_of(frame)}")
         return frame
 

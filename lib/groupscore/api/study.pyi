@@ -196,7 +196,7 @@ class Study(OpenedStudy):
         where : Mapping[str, Any] | str | Iterable[str] | None
             Keep the students, or the rows of another table, with these values.
         labels : bool
-            Add <COL>_label beside each column of students' codes.
+            Add `<COL>_label` beside each column of students' codes.
         out : str | PathLike[str] | None
             Write the table to this file, with its labels.
         lazy : bool

@@ -59,7 +59,7 @@ class ExportRequest(Request):
     table: Annotated[str, Option(f"One of {', '.join(TABLES)}.", argument=True)]
     columns: Annotated[Names, Option("Keep these columns.", metavar="COL,GLOB")] = []
     where: Annotated[Where, Option("Keep the students, or the rows of another table, with these values.")] = {}
-    labels: Annotated[bool, Option("Add <COL>_label beside each column of students' codes.")] = False
+    labels: Annotated[bool, Option("Add `<COL>_label` beside each column of students' codes.")] = False
     out: Annotated[Path | None, Option("Write the table to this file, with its labels.")] = None
     lazy: Annotated[
         bool, Option("On Spark, give students' rows as a lazy Spark DataFrame, in no set order.", python_only=True)
