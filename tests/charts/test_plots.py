@@ -73,6 +73,17 @@ def test_estimates_are_drawn_with_their_intervals_and_suppressed_cells_as_such(s
     assert figure._repr_png_().startswith(b"\x89PNG") and not pyplot.get_fignums()
 
 
+def test_a_chart_leaves_pyplot_and_its_settings_as_they_were(study, monkeypatch):
+    (mine,), settings = pyplot.plot([1, 2]), dict(pyplot.rcParams)
+    frame = study.estimate("y", by="group")
+    figure, _ = frame.plot(), frame[["n"]].plot()
+    assert pyplot.gca() is mine.axes and len(pyplot.get_fignums()) == 1 and dict(pyplot.rcParams) == settings
+    windows = []
+    monkeypatch.setattr(pyplot, "show", lambda: windows.append(pyplot.gcf()))
+    figure.show()
+    assert windows == [figure] and pyplot.gca() is mine.axes
+
+
 def test_a_result_is_a_data_frame_whose_chart_survives_filtering_and_sorting(study):
     frame = study.estimate("y", by="group")
     kept = pickle.loads(pickle.dumps(frame[frame["estimate"] < 25].sort_values("estimate", ascending=False)))

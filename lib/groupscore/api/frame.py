@@ -14,6 +14,8 @@ from groupscore.common.errors import InputError
 from groupscore.results.result import Result
 from groupscore.results.roles import Role
 
+_PANDAS_LETTERS, _COLUMNS_IN_A_NOTEBOOK = 50, 20
+
 
 class _Plot(PlotAccessor):
     """With no arguments, the chart that suits the result, as a matplotlib Figure. Otherwise pandas' own `plot`."""
@@ -48,14 +50,18 @@ class _Kept:
 class ResultFrame(pd.DataFrame):
     """A DataFrame with `plot`, `contrast` and `vcov`, which the frames that are filtered or sorted from it keep."""
 
-    _metadata = ["_kept"]
+    _metadata = ["_kept", "_of_the_method"]
     _kept = _Kept()
+    _of_the_method: tuple[str, ...] = ("se",)
+    """The variance method is printed while any of these columns is left."""
 
     @classmethod
     def of(cls, result: Result, margins: Callable[..., ResultFrame] | None = None) -> ResultFrame:
         plain = result.to_pandas()
         frame = cls(plain)
         frame._kept = _Kept(None if result.links is None else result, margins)
+        errors = (name for name in result.columns if result.role(name) is Role.ERROR)
+        frame._of_the_method = tuple(errors) or tuple(result.columns)
         frame.attrs = plain.attrs | {"asked": result.asked}
         return frame
 
@@ -138,20 +144,32 @@ class ResultFrame(pd.DataFrame):
         return pd.DataFrame(covariance_of(rows), names, names)
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [super().__repr__(), self._method]))
+        with _nothing_cut():
+            return "\n".join(filter(None, [super().__repr__(), self._method]))
 
     @property
     def _method(self) -> str:
-        """The variance method, for a frame that still has errors."""
         method = Result({}, self.attrs.get("variance", ""), self.attrs.get("left_out", {})).method
-        return method if "se" in list(self.columns) else ""
+        return method if set(self._of_the_method) & set(self.columns) else ""
 
     def _repr_html_(self) -> str | None:
         """The classes keep a notebook from reading a label's dollar signs as mathematics."""
-        if (table := super()._repr_html_()) is None:
+        with _nothing_cut():
+            table = super()._repr_html_()
+        if table is None:
             return None
         note = f"<p><small>{html.escape(self._method)}</small></p>" if self._method else ""
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{note}</div>'
+
+
+def _nothing_cut() -> Any:
+    """pandas' defaults would cut labels and flags, and in a terminal hide the estimates. A user's own settings hold."""
+    letters, columns = pd.get_option("display.max_colwidth"), pd.get_option("display.max_columns")
+    return pd.option_context(
+        *("display.max_colwidth", None if letters == _PANDAS_LETTERS else letters),
+        *("display.max_columns", _COLUMNS_IN_A_NOTEBOOK if columns == 0 else columns),
+        *("display.unicode.east_asian_width", True),
+    )
 
 
 def columns_of(frame: pd.DataFrame) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import html
 import io
-import math
-import textwrap
+import warnings
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from groupscore.common import limits
@@ -23,7 +23,6 @@ INCHES, PANELS = 300, 120
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
-    "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "0.35",
@@ -31,7 +30,9 @@ _STYLE: dict[Any, Any] = {
 _SAVING: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "groupscore"}
 # Without dates, the same results give the same file.
 _METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_MARGIN, _TITLE_LINE, _LEGEND_LINE, _NOTE_LINE = 0.12, 0.21, 0.22, 0.14
+_MARGIN, _NARROWEST, _BESIDE_A_KEY, _BETWEEN_KEYS = 0.12, 6.8, 0.65, 0.07
+"""In inches."""
+_TITLE_SIZE, _NOTE_SIZE = 11, 7.5
 _MOST_IN_A_LEGEND = 24
 
 
@@ -45,49 +46,55 @@ def content_of(shown: Chart, form: str) -> bytes:
         image = content_of(shown, "svg").decode()
         page = f"{head}<style>svg{{max-width:100%;height:auto}}</style>\n{image[image.index('<svg') :]}</html>\n"
         return page.encode()
-    with rc_context(_SAVING), io.BytesIO() as file:
-        figure_of(shown, Figure).savefig(file, format=form, metadata=_METADATA.get(form))
+    with rc_context(_SAVING), io.BytesIO() as file, warnings.catch_warnings():
+        # `Fonts` has said so once, with the remedy.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        figure_of(shown, Figure, form == "svg").savefig(file, format=form, metadata=_METADATA.get(form))
         return file.getvalue()
 
 
-def figure_of(shown: Chart, make: Callable[..., F]) -> F:
-    """`make` gives the empty figure."""
+def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False) -> F:
+    """`make` gives the empty figure. `stays_text` is as in `Lettering`."""
+    import numpy as np
     from matplotlib import rc_context
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-    from groupscore.charts.axes import draw, size_of
-    from groupscore.charts.panels import Matrix, Stacks
-    from groupscore.charts.wording import plain
+    from groupscore.charts.axes import Painter
+    from groupscore.charts.lettering import SIZE, Lettering
 
-    sizes = [[size_of(panel) for panel in row] for row in shown.rows]
-    heights, columns = [max(height for _, height in row) for row in sizes], max(map(len, sizes))
-    limits.require_within(round(sum(heights)), INCHES, "inches of chart", "Draw fewer groups.")
     limits.require_within(len(shown.panels), PANELS, "panels in the chart", "Draw fewer groups.")
-    width = 1.2 + columns * max(width for row in sizes for width, _ in row)
-    coloured = (panel for panel in shown.panels if not isinstance(panel, Stacks | Matrix))
-    names = list(dict.fromkeys(each.name for panel in coloured for each in panel.series))
-    with rc_context(_STYLE):
+    letter = Lettering(shown, stays_text)
+    painter = Painter(shown, letter)
+    sizes = [[painter.size_of(panel) for panel in row] for row in shown.rows]
+    columns = [[size for size in column if size] for column in zip_longest(*sizes)]
+    widths = [max(size.width for size in column) for column in columns]
+    heights = [max(size.height for size in row) for row in sizes]
+    width = max(sum(widths) + sum(max(size.beside for size in column) for column in columns) + _MARGIN, _NARROWEST)
+    body = sum(heights) + sum(max(size.around for size in row) for row in sizes)
+    limits.require_within(round(body), INCHES, "inches of chart", "Draw fewer groups.")
+    with rc_context(_STYLE | {"font.size": SIZE, "font.family": letter.families}):
         figure, marks = make(dpi=130), dict[str, Any]()
-        grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
+        grid = figure.add_gridspec(len(heights), len(widths), height_ratios=heights, width_ratios=widths)
         for place, row in enumerate(shown.rows):
             for column, panel in enumerate(row):
-                marks |= draw(panel, figure.add_subplot(grid[place, column]), names)
-        keys = {plain(name): mark for name, mark in marks.items() if name and len(marks) <= _MOST_IN_A_LEGEND}
-        across = max(int(width * 13 / (8 + max(map(len, keys), default=0))), 1)
-        title = textwrap.wrap(plain(shown.title), int(width * 9.5))
-        note = textwrap.wrap(plain(shown.note), int(width * 16))
+                marks |= painter.draw(panel, figure.add_subplot(grid[place, column]))
+        room = width - 2 * _MARGIN
+        title, note = letter(shown.title, room, _TITLE_SIZE, bold=True), letter(shown.note, room, _NOTE_SIZE)
+        named = {name: mark for name, mark in marks.items() if name and len(marks) <= _MOST_IN_A_LEGEND}
+        keys = [letter(name, room - _BESIDE_A_KEY) for name in named]
+        across = max(int(room / (_BESIDE_A_KEY + max((key.width for key in keys), default=0))), 1)
+        legend = max(own.sum() for own in np.array_split([key.height + _BETWEEN_KEYS for key in keys], across))
 
         # Constrained layout would put a title and a legend in one place, so both get a strip of their own.
-        heading = _MARGIN + _TITLE_LINE * len(title)
-        top, bottom = heading + _LEGEND_LINE * math.ceil(len(keys) / across), _MARGIN + _NOTE_LINE * len(note)
-        height, left = top + sum(heights) + bottom, _MARGIN / width
+        heading, bottom = _MARGIN + title.height + _BETWEEN_KEYS, _MARGIN + note.height
+        height, left = heading + legend + body + bottom, _MARGIN / width
         figure.set_size_inches(width, height)
-        figure.text(left, 1 - _MARGIN / height, "\n".join(title), va="top", size=11, weight="bold")
-        figure.text(left, _MARGIN / 2 / height, "\n".join(note), va="bottom", size=7.5, color="0.35")
+        figure.text(left, 1 - _MARGIN / height, title.text, va="top", size=_TITLE_SIZE, weight="bold")
+        figure.text(left, _MARGIN / 2 / height, note.text, va="bottom", size=_NOTE_SIZE, color="0.35")
         if keys:
             corner = (left, 1 - heading / height)
             options: dict[str, Any] = {"loc": "upper left", "ncols": across, "frameon": False, "borderaxespad": 0}
-            figure.legend(list(keys.values()), list(keys), bbox_to_anchor=corner, **options)
-        area = (0, bottom / height, 1, sum(heights) / height)
-        figure.set_layout_engine(ConstrainedLayoutEngine(rect=area, w_pad=_MARGIN, h_pad=_MARGIN / 2))
+            figure.legend(list(named.values()), [key.text for key in keys], bbox_to_anchor=corner, **options)
+        area = (0, bottom / height, 1, body / height)
+        figure.set_layout_engine(ConstrainedLayoutEngine(rect=area, w_pad=_MARGIN, h_pad=_MARGIN / 2, hspace=0))
     return figure

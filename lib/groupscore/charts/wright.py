@@ -9,14 +9,16 @@ import numpy as np
 
 from groupscore.charts.panels import COLOURS, Panel, Rows, Series
 from groupscore.charts.sheet import Sheet
-from groupscore.charts.wording import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SIZE = (7.4, 6.2)
-_STUDENTS_SHARE, _LINES, _LETTERS = 0.26, 44, 92
-"""The part of the width that the bars take; and the lines of names, and letters in each, that fit beside them."""
+    from groupscore.charts.lettering import Lettering
+
+SIZE = (7.6, 5.6)
+_STUDENTS_SHARE, _LINES, _INCHES_OF_NAMES = 0.26, 44, 4.7
+"""The part of the width that the bars take; and the lines of names, and their length, that fit beside them."""
+_NAMES_SIZE = 7.5
 
 
 class WrightMap(Panel):
@@ -47,7 +49,7 @@ def _panel(title: str, sheet: Sheet) -> WrightMap:
     return WrightMap(title, label, series)
 
 
-def draw(panel: WrightMap, axes: Axes) -> dict[str, Any]:
+def draw(panel: WrightMap, axes: Axes, letter: Lettering) -> dict[str, Any]:
     students, items = panel.series
     bands, steps = np.array(students.at, float), np.array(items.at, float)
     width = float(np.diff(np.sort(bands)).min()) if len(bands) > 1 else 1.0
@@ -62,10 +64,10 @@ def draw(panel: WrightMap, axes: Axes) -> dict[str, Any]:
     height = (high - low or 1) / _LINES
     lines: dict[int, list[str]] = {}
     for place in np.argsort(steps)[: np.isfinite(steps).sum()]:
-        name = plain(items.texts[place]) + ("" if low <= steps[place] <= high else f" ({steps[place]:.3g})")
+        name = items.texts[place] + ("" if low <= steps[place] <= high else f" ({steps[place]:.3g})")
         lines.setdefault(round((np.clip(steps[place], low, high) - low) / height), []).append(name)
     for line, names in lines.items():
-        axes.text(0.04 * longest, low + line * height, _fitted(names), va="center", size=7.5)
+        axes.text(0.04 * longest, low + line * height, _fitted(names, letter), va="center", size=_NAMES_SIZE)
 
     axes.axvline(0, color="0.35", linewidth=0.8)
     margin = max(width, 2 * height)
@@ -86,7 +88,8 @@ def draw(panel: WrightMap, axes: Axes) -> dict[str, Any]:
     return {}
 
 
-def _fitted(names: list[str]) -> str:
-    """As many as a line has room for, and a count of the others."""
-    room = int((np.cumsum([len(name) + 2 for name in names]) <= _LETTERS - 12).sum())
-    return "  ".join(names[:room] + ([f"and {len(names) - room} more"] if room < len(names) else []))
+def _fitted(names: list[str], letter: Lettering) -> str:
+    """As many as a line has room for, and a count of the others. The first is always named."""
+    ends = np.cumsum([letter(f"{name}  ", size=_NAMES_SIZE).width for name in names])
+    room = max(int((ends <= _INCHES_OF_NAMES).sum()), 1)
+    return letter("  ".join(names[:room] + ([f"and {len(names) - room} more"] if room < len(names) else []))).text

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -53,9 +54,18 @@ def _write_table(result: Result, file: TextIO) -> None:
     for place, name in enumerate(result.columns):
         cells = [str(name), *(_shown(row[place]) for row in rows)]
         numeric = all(isinstance(row[place], int | float | None) for row in rows)
-        width = max(map(len, cells))
-        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+        width = max(map(_width, cells))
+        padded = ((cell, " " * (width - _width(cell))) for cell in cells)
+        columns.append([spaces + cell if numeric else cell + spaces for cell, spaces in padded])
     file.writelines("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+
+
+def _width(text: str) -> int:
+    """In a terminal, a Chinese character takes two places and an accent none."""
+    if text.isascii():
+        return len(text)
+    spacing = (each for each in text if unicodedata.category(each) not in ("Mn", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
 
 
 def _shown(value: Any) -> str:
