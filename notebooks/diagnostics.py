@@ -27,13 +27,7 @@ display(study.export("runs"))
 
 items = study.export("items").sort_values("a")
 display(items[["item", "subscale", "model", "n", "a", "a_se", "b", "b_se", "c", "estimated"]])
-
-figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
-for subscale, rows in items.groupby("subscale"):
-    axes.plot(rows["b"], rows["a"], "o", label=subscale)
-axes.set(xlabel="Difficulty, b", ylabel="Slope, a")
-axes.legend()
-display(figure)
+display(items.plot())
 
 # COMMAND ----------
 
@@ -65,6 +59,7 @@ figure, axes = plt.subplots(figsize=(7, 1.5 + 0.25 * len(worst)), layout="constr
 axes.barh(worst["variable"], worst["percent_missing"])
 axes.set(xlabel="Percent missing", xlim=(0, 100))
 axes.invert_yaxis()
+plt.close(figure)  # or the end of the cell would show it again
 display(figure)
 
 # COMMAND ----------
@@ -75,5 +70,4 @@ display(figure)
 
 # COMMAND ----------
 
-models = study.export("models")
-display(models)
+display(study.export("models"))

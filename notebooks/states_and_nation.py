@@ -29,7 +29,7 @@ display(states)
 # MAGIC %md
 # MAGIC ## Against the nation
 # MAGIC A state is part of the nation, and the test allows for that. `p` is adjusted for the number of states, so judge
-# MAGIC by it and not by whether an interval crosses zero.
+# MAGIC by it and not by whether an interval crosses zero. The chart's stars keep to the study's `reporting.confidence`.
 
 # COMMAND ----------
 

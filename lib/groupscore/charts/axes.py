@@ -92,7 +92,7 @@ class Painter:
         names = np.array([name.height for name in self._names(panel)])
         if isinstance(panel, Matrix):
             return np.where(names > _A_SQUARE, names + _BETWEEN_NAMES, _A_SQUARE)
-        series, points = panel.series[:1] if isinstance(panel, Stacks) else panel.series, {}
+        series, points = panel.series[:1] if isinstance(panel, Stacks) else panel.series, dict[Any, float]()
         for each in series:
             for group, note in zip(each.at, each.notes, strict=False):
                 points[group] = max(points.get(group, 0.0), self._letter(note, _ROWS_WIDTH).height)
