@@ -48,7 +48,7 @@ def content_of(shown: Chart, form: str) -> bytes:
         return page.encode()
     with rc_context(_SAVING), io.BytesIO() as file, warnings.catch_warnings():
         # `Fonts` has said so once, with the remedy.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
         figure_of(shown, Figure, form == "svg").savefig(file, format=form, metadata=_METADATA.get(form))
         return file.getvalue()
 
