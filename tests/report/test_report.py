@@ -1,6 +1,5 @@
 """The report of each kind of study."""
 
-import html
 import re
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,25 +13,13 @@ from groupscore.report.sections import dif
 from groupscore.report.sections.items import MOST_CURVES
 from groupscore.simulation.cycles import CyclePlan
 from support.cycles import SimulatedTrend
+from support.reports import Written, supplied
 from support.studies import Simulated, command, plain_study
 
 MARKUP = '<script>alert(1)</script><img src="x">{{ 7 * 7 }}'
-SECTIONS = ["attention", "results", "sample", "items", "information", "convergence", "conditioning", "dif", "run"]
+MEASUREMENT = ["items", "information", "convergence", "conditioning", "dif"]
+SECTIONS = ["summary", "attention", "results", "sample", *MEASUREMENT, "methods", "run"]
 GIVEN = {"calibration": {"parameters": "given"}, "conditioning.plausible_values": 3}
-
-
-class Written:
-    """A report's findings, and its page."""
-
-    def __init__(self, study, folder):
-        self.path = folder / "report.html"
-        self.findings = study.report(self.path)
-        self.page = self.path.read_text(encoding="utf-8")
-        self.sections = re.findall('<section id="(.*?)"', self.page)
-
-    def text(self, section):
-        inner = re.search(f'<section id="{section}">(.*?)</section>', self.page, re.S)[1]
-        return " ".join(html.unescape(re.sub("<.*?>", " ", re.sub("</span><sup>|</b>", "", inner))).split())
 
 
 @pytest.fixture(scope="module")
@@ -41,19 +28,6 @@ def healthy(tmp_path_factory):
     keys = GIVEN | {"variables.sex.labels": {1: MARKUP, 2: "Male"}, "name": MARKUP}
     simulated.study(keys).run()
     return lambda more=None, **options: simulated.study(keys | (more or {}), **options)
-
-
-def supplied(folder, sizes, **keys):
-    """Plausible values and no items. Group g scores 100 g + 11 and 100 g + 13 in turn, in every value."""
-    group = np.repeat(np.arange(1, len(sizes) + 1), sizes)
-    score = 100.0 * group + 11 + np.arange(len(group)) % 2 * 2
-    students = pd.DataFrame({"group": group, "pv1": score, "pv2": score, "words": np.where(group > 1, "many", "mine")})
-    labels = {code: f"G{code}" for code in range(1, len(sizes) + 1)}
-    study = plain_study(
-        folder, students, scores={"reading": "pv*"}, **{"variables": {"group": {"labels": labels}}} | keys
-    )
-    study.run()
-    return study
 
 
 def test_a_healthy_run_has_every_section_and_no_finding(healthy, tmp_path):
@@ -93,7 +67,7 @@ def test_the_primer(primer, tmp_path):
     """NCES's own plausible values give 275.89 with an error of 0.81."""
     report = Written(primer(), tmp_path)
     assert "official 276 (0.8)" in report.text("results") and "Schools 680" in report.text("sample")
-    assert "Variance: paired jackknife with 62 replicates; 20 plausible values" in report.text("results")
+    assert "Variance: paired jackknife with 62 replicates; 20 plausible values" in report.text("methods")
     assert set(report.findings["urgency"]) == {"review"} and report.page.count('class="card"') == 143
 
 
@@ -110,18 +84,16 @@ def test_faults_come_first_by_urgency_and_lead_to_their_sections(tmp_path):
     assert report.findings["urgency"].tolist() == ["act"] + ["review"] * (len(found) - 1)
     assert found["1 item likely to have a wrong key"].startswith("item001")
     assert "item002" in next(detail for finding, detail in found.items() if "DIF" in finding)
-    assert "conditioning.main" in found["The conditioning model biases 2 estimates"]
+    assert "Add club to `conditioning.main`" in found["The conditioning model biases 2 estimates"]
     assert "too low" not in report.text("results")
     assert "seed" in found["The study has changed since this run"]
-    assert (
-        '<a href="#items">1 item likely' in report.page
-        and '<div class="card"><h4>item001' in report.page.split("<details")[0]
-    )
+    assert '<a href="#curve-1">1 item likely' in report.page and 'id="curve-1"><h4>item001' in report.page
+    assert "These results may be wrong or incomplete: 1 finding needs action" in report.text("summary")
 
 
 def test_supplied_values_need_no_items_and_no_tables(tmp_path):
     report = Written(supplied(tmp_path, [40, 60]), tmp_path)
-    assert report.sections == ["attention", "results", "sample", "run"] and report.findings.empty
+    assert report.sections == [name for name in SECTIONS if name not in MEASUREMENT] and report.findings.empty
     assert all(
         each in report.text("results") for each in ("reading 172 ", "G1 112 (", "G2 212 (", "\N{MINUS SIGN}100 (")
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from markupsafe import Markup
 
@@ -14,20 +15,25 @@ from groupscore.data.field_items import FIELD_STAGE
 from groupscore.data.study import OpenedStudy
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
-from groupscore.report.parts import Finding, Section, Urgency
+from groupscore.report.parts import Finding, Item, Section, Urgency
 from groupscore.report.sections.common_items import common_items
 from groupscore.report.sections.conditioning import conditioning
 from groupscore.report.sections.convergence import convergence
+from groupscore.report.sections.curves import add_named_curves, cards_in
 from groupscore.report.sections.dif import dif
 from groupscore.report.sections.field_test import field_test
+from groupscore.report.sections.gaps import gaps_of
 from groupscore.report.sections.growth import growth
 from groupscore.report.sections.indices import indices
 from groupscore.report.sections.information import information
 from groupscore.report.sections.items import items
+from groupscore.report.sections.methods import methods
 from groupscore.report.sections.record import record
 from groupscore.report.sections.results import results
 from groupscore.report.sections.sample import sample
+from groupscore.report.sections.summary import NO_EARLIER_CYCLE, Change, summary
 from groupscore.report.subject import Subject
+from groupscore.report.tables import Tables
 from groupscore.study.cycles import Cycles
 from groupscore.tabulation.release import Release, other_cycles
 from groupscore.tabulation.withholding import suppressing
@@ -39,6 +45,7 @@ class Document:
 
     run: Run
     cycle: str
+    summary: Section
     sections: list[Section]
 
     @classmethod
@@ -49,14 +56,30 @@ class Document:
         if cycle not in run.cycles:
             raise other_cycles(run)
         releases = Release.of_cycles(study, lake, run)
-        subjects = {name: Subject(run.cycle(name) if name else run, each) for name, each in releases.items()}
+        subjects = {name: Subject(run.cycle(name) if name else run, each, name) for name, each in releases.items()}
         subject = subjects[cycle]
-        sections = [results(subject), sample(subject), *_measurement(subject)]
+        tables, over_time, change = Tables.of(subject), [], NO_EARLIER_CYCLE
+        gaps = gaps_of(tables)
         if study.settings.waves:
-            sections.insert(1, growth(subject))
+            section, change = growth(subject)
+            over_time.append(section)
         if study.cycles:
-            sections.append(_trend(lake, run, study.cycles, subjects, cycle))
-        return cls(run, cycle, [*sections, record(lake, run, subject)])
+            section, change = _trend(lake, run, study.cycles, subjects, tables)
+            over_time.append(section)
+        sections = [results(tables, gaps), *over_time, sample(subject), *_measurement(subject)]
+        add_named_curves(sections, subjects)
+        sections += [methods(tables, run, study.cycles), record(lake, run, subject)]
+        return cls(run, cycle, summary(tables, gaps, change), sections)
+
+    @cached_property
+    def curves(self) -> dict[Item, str]:
+        """The anchor of each item's curve. It holds none of the user's text."""
+        drawn = (card.item for section in self.sections for card in cards_in(section.blocks))
+        return {item: f"curve-{number}" for number, item in enumerate(drawn, 1)}
+
+    @property
+    def to_act_on(self) -> int:
+        return sum(finding.urgency == Urgency.ACT for _, finding in self.attention)
 
     @property
     def attention(self) -> list[tuple[Section, Finding]]:
@@ -85,21 +108,23 @@ def _measurement(subject: Subject) -> Iterator[Section]:
         yield dif(subject)
 
 
-def _trend(lake: Lake, run: Run, cycles: Cycles, subjects: dict[str, Subject], cycle: str) -> Section:
+def _trend(
+    lake: Lake, run: Run, cycles: Cycles, subjects: dict[str, Subject], tables: Tables
+) -> tuple[Section, Change]:
     """What calls for action in another cycle is in the trend too, so it is said there."""
     from groupscore.report.sections.trend import trend
 
     cycles = replace(cycles, settings={name: suppressing(each) for name, each in cycles.settings.items()})
-    section = trend(lake, run, cycles, subjects, subjects[cycle])
+    section, change = trend(lake, run, cycles, subjects, tables)
     section.findings += [
         replace(finding, summary=f"In {name}: {finding.summary}")
         for name, other in subjects.items()
-        if name != cycle
+        if other is not tables.subject
         for own in _measurement(other)
         for finding in own.findings
         if finding.urgency == Urgency.ACT
     ]
-    return section
+    return section, change
 
 
 def _with_code(text: str) -> Markup:

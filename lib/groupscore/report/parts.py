@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from groupscore.charts.panels import Bands, Chart
 from groupscore.charts.wording import number
+from groupscore.common.errors import listing
 
 MOST_ROWS = 100
 """Of a table or chart. With the other limits, it bounds the report's size whatever the study's."""
+MOST_NAMED_ITEMS = 8
 _MOST_OPEN_ROWS = 15
 
 
@@ -25,11 +27,41 @@ class Urgency(IntEnum):
     """Ordinary, and said only in its section."""
 
 
+class Item(NamedTuple):
+    """One name may stand for other items, or other parameters, in other cycles."""
+
+    cycle: str
+    name: str
+
+
 @dataclass(frozen=True)
 class Finding:
+    """`items` are those that it is about, under the words that name them. Each leads to its curve."""
+
     urgency: Urgency
     summary: str
     detail: str = ""
+    items: Mapping[str, Item] = field(default_factory=dict)
+
+    @property
+    def named(self) -> list[tuple[str, Item]]:
+        return list(self.items.items())[:MOST_NAMED_ITEMS]
+
+    @property
+    def text(self) -> str:
+        return f"{listing(self.items, MOST_NAMED_ITEMS)}. {self.detail}".strip() if self.items else self.detail
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """Small print."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -54,7 +86,7 @@ class Listing:
 class Card:
     """An item's curve, with lines of text under it."""
 
-    name: str
+    item: Item
     curve: Bands
     lines: Sequence[str]
     flag: str
@@ -75,15 +107,28 @@ class Folded:
     blocks: Sequence[Block]
 
 
-Block = str | Facts | Listing | Cards | Chart | Folded
+@dataclass(frozen=True)
+class About:
+    """Results, with the students whom they describe. `numbers` are those that the chart draws and does not print."""
+
+    population: str
+    block: str | Facts | Chart
+    numbers: Sequence[Listing] = ()
+
+
+Block = str | Heading | Note | Facts | Listing | Cards | Chart | Folded | About
 
 
 @dataclass
 class Section:
-    """`checked` says what was looked for, so that a report with no findings still says what that means."""
+    """`checked` says what was looked for, so that a report with no findings still says what that means.
+
+    A section has a `population` if all of its panels share one.
+    """
 
     anchor: str
     title: str
+    population: str = ""
     blocks: list[Block] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
@@ -92,8 +137,8 @@ class Section:
     def add(self, *blocks: Block) -> None:
         self.blocks += blocks
 
-    def find(self, urgency: Urgency, summary: str, detail: str = "") -> None:
-        self.findings.append(Finding(urgency, summary, detail))
+    def find(self, urgency: Urgency, summary: str, detail: str = "", items: Mapping[str, Item] | None = None) -> None:
+        self.findings.append(Finding(urgency, summary, detail, items or {}))
 
 
 def counted(count: int, one: str, several: str = "") -> str:
@@ -109,7 +154,7 @@ def bounded(table: Listing) -> Block:
     return table if count <= _MOST_OPEN_ROWS else Folded(f"{table.title} ({count:,})", [replace(table, title="")])
 
 
-def figure(name: str, estimate: float, se: float, places: int) -> tuple[str, str, str]:
+def figure(name: str, estimate: float, se: float, places: int, unit: str = "") -> tuple[str, str, str]:
     """An entry of `Facts`."""
     error = f"standard error {number(se, places + 1)}" if math.isfinite(se) else ""
-    return name, number(estimate, places) or "withheld", error
+    return name, number(estimate, places) + unit if math.isfinite(estimate) else "withheld", error

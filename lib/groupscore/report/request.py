@@ -48,6 +48,6 @@ class ReportRequest(Request):
             document = Document.of(study)
             target.write_text(document.html(), encoding="utf-8")
         log.info("Wrote the report of run %s to %s", document.run.run, self.out.resolve())
-        rows = [(each.urgency.name.lower(), at.title, each.summary, each.detail) for at, each in document.attention]
+        rows = [(each.urgency.name.lower(), at.title, each.summary, each.text) for at, each in document.attention]
         names = ("urgency", "section", "finding", "detail")
         return Result({name: [row[place] for row in rows] for place, name in enumerate(names)})

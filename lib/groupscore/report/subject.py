@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from groupscore.common.names import folded
@@ -11,6 +13,7 @@ from groupscore.data.item_results import with_result_names
 from groupscore.data.published_items import PublishedItems
 from groupscore.lake.runs import Run
 from groupscore.lake.variables import Variable
+from groupscore.report.parts import Item
 from groupscore.study.item_status import FIELD
 from groupscore.study.sections.results import Table
 from groupscore.study.settings import Settings
@@ -23,6 +26,7 @@ Row = dict[str, Any]
 class Subject:
     run: Run
     published: Release
+    cycle: str = ""
 
     @property
     def settings(self) -> Settings:
@@ -45,6 +49,10 @@ class Subject:
         rows = with_result_names(self.published.lake.small(table, record)).to_pylist()
         return [row for row in rows if (row.get("status") == FIELD) == of_field_test]
 
+    def named(self, names: Iterable[str]) -> dict[str, Item]:
+        """Items of this cycle, as a finding lists them."""
+        return {name: Item(self.cycle, name) for name in names}
+
     def label(self, name: str | None, code: Any) -> str:
         """A value's label, or else the value after its variable's name. The code may have been stored as text."""
         label = self._labels.get((folded(name or ""), str(code)))
@@ -57,8 +65,10 @@ class Subject:
 
     @cached_property
     def score(self) -> str | None:
-        """The score of the headlines."""
-        return next(iter(self.published.headline_scores), None)
+        """The score of the headlines. A study with none may tabulate a variable, such as a state's scale score."""
+        known = (self.published.known(table.score) for table in self.settings.tables if table.statistic == "mean")
+        variables = (each.name for each in known if each and not each.is_text)
+        return next(chain(self.published.headline_scores, variables), None)
 
     @cached_property
     def apart(self) -> list[str]:

@@ -17,6 +17,7 @@ from groupscore.common.arrays import Bools, Floats
 from groupscore.common.names import folded
 from groupscore.data.cells import Cells
 from groupscore.lake.variables import Variable
+from groupscore.report.populations import population
 from groupscore.report.subject import Subject
 from groupscore.results.result import Result
 from groupscore.study.sections.results import Table
@@ -35,12 +36,14 @@ _ROUNDED = re.compile("(estimate|se)(_[ab])?|link_error|weighted_n")
 
 @dataclass(frozen=True)
 class Shown:
-    """A table as it may be shown, the cells that it names, and those that it keeps secret."""
+    """A table as it may be shown, the cells that it names, those that it keeps secret, and whom it describes."""
 
     sheet: Sheet
     named: set[Cell]
     secret: set[Cell]
     variance: str
+    population: str
+    left_out: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,12 @@ class _Judged:
         )
 
 
-def shown_tables(subject: Subject, requests: list[Table]) -> Iterator[Shown]:
-    """They are made afresh, since the stored ones may have had looser minimums, and are safe beside each other."""
-    published, judged = subject.published, _judged(subject, requests)
+def shown_tables(subject: Subject, requests: list[Table], lesser: Sequence[Table] = ()) -> Iterator[Shown]:
+    """They are made afresh, since the stored ones may have had looser minimums, and are safe beside each other.
+
+    Where two cannot both keep a cell, those of the requests that are `lesser` give way, the last of them first.
+    """
+    published, judged = subject.published, _judged(subject, requests, lesser)
     for request, result in zip(requests, estimate(published, requests), strict=True):
         cells, small = cells_of(result, request.by), ["suppressed" in flag for flag in result.columns["flag"]]
         shares = measure_class(request.statistic).is_of_categories
@@ -76,7 +82,8 @@ def shown_tables(subject: Subject, requests: list[Table]) -> Iterator[Shown]:
         shown = blanked(result, secret).take(np.array(named, bool))
         asked = in_words("estimate", dict(request), subject.settings, published)
         sheet = rounded(Sheet.of(shown.columns, asked), subject, request)
-        yield Shown(sheet, set(compress(cells, named)), withheld, result.variance)
+        described = population(subject, request, result.left_out)
+        yield Shown(sheet, set(compress(cells, named)), withheld, result.variance, described, list(result.left_out))
 
 
 def rounded(sheet: Sheet, subject: Subject, request: Table) -> Sheet:
@@ -126,10 +133,11 @@ def _students_of(request: Table) -> tuple[object, ...]:
     return _measured(request), tuple(map(folded, request.by)), str(request.where)
 
 
-def _judged(subject: Subject, requests: list[Table]) -> dict[tuple[object, ...], _Judged]:
+def _judged(subject: Subject, requests: list[Table], lesser: Sequence[Table]) -> dict[tuple[object, ...], _Judged]:
     """The tables that are small enough to protect. Those of one measure are set against each other, coarsest first."""
     published, plans, families = subject.published, {}, defaultdict(list)
-    for request in sorted(requests, key=lambda each: (bool(each.where), len(each.by))):
+    first = sorted((each for each in requests if each not in lesser), key=lambda each: (bool(each.where), len(each.by)))
+    for request in [*first, *lesser]:
         plan, key = Tabulation.plan(published, request), _students_of(request)
         variables = plan.cells.variables + (plan.shares_of.variables if plan.shares_of else [])
         if key not in plans and math.prod(size + 1 for size in Cells(variables).shape) <= MOST_CELLS:

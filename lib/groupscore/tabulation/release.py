@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from groupscore.common.errors import InputError, listing
@@ -62,12 +63,20 @@ class Release(Published):
 
     @cached_property
     def reporting_groups(self) -> list[Variable]:
-        """Variables of a few levels that the study tabulates, conditions on or else declares, in that order."""
-        settings = self.settings
-        names = [*(name for table in settings.tables for name in table.by), *settings.conditioning.main]
-        names = names or [name for name in settings.variables if "*" not in name]
-        found = {each.name: each for each in map(self.known, names) if each}
-        return [each for each in found.values() if has_few_levels(each)]
+        """Those of the `reporting_variables` that have a few levels."""
+        return [each for each in self.reporting_variables if has_few_levels(each)]
+
+    @cached_property
+    def reporting_variables(self) -> list[Variable]:
+        """Those that the study tabulates, has as main effects or tests for DIF, in that order; else those declared."""
+        settings, design = self.settings, self.stated_design
+        names = [name for table in settings.tables for name in table.by]
+        for term in settings.conditioning.main:
+            names += [term, *(re.sub(r"^C\((.*)\)$", r"\1", factor.strip()) for factor in term.split(":"))]
+        names += settings.quality.dif or []
+        if set(map(folded, names)) <= {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}:
+            names += [name for name in settings.variables if "*" not in name]
+        return list({each.name: each for each in map(self.known, names) if each}.values())
 
     def known(self, name: str | None) -> Variable | None:
         """The variable, if the run has it."""

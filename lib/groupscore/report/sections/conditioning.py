@@ -11,6 +11,7 @@ from groupscore.charts.wording import number
 from groupscore.common.errors import listing
 from groupscore.data.model_choices import of_set
 from groupscore.report.parts import Facts, Listing, Section, Urgency, bounded, counted
+from groupscore.report.populations import population
 from groupscore.report.sections.model_choice import add_model_choice
 from groupscore.report.subject import Row, Subject
 from groupscore.report.withholding import withheld_counts
@@ -20,7 +21,10 @@ _OF_A_MODEL = ("contrasts", "components", "passes", "school_effects")
 
 
 def conditioning(subject: Subject) -> Section:
-    section, details = Section("conditioning", "Conditioning"), subject.run.stages["condition"].details
+    section, details = (
+        Section("conditioning", "Conditioning", population(subject)),
+        subject.run.stages["condition"].details,
+    )
     every_set, by = subject.rows("condition", "population_models"), details["by"]
     models = of_set(every_set)
     fitted = [row for row in models if not row["flag"]]

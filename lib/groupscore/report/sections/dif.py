@@ -9,6 +9,7 @@ from groupscore.charts.panels import Chart, Intervals
 from groupscore.charts.sheet import Sheet
 from groupscore.common.errors import listing
 from groupscore.report.parts import Folded, Listing, Section, Urgency, bounded, counted
+from groupscore.report.populations import population
 from groupscore.report.subject import Row, Subject
 from groupscore.results.result import Result
 from groupscore.tabulation.asked import title_of
@@ -25,16 +26,13 @@ _TERMS = {"mh_d_dif": ("Items scored right or wrong", "MH D-DIF"), "smd": ("Item
 
 
 def dif(subject: Subject) -> Section:
-    section = Section("dif", "Differential item functioning")
+    section = Section("dif", "Differential item functioning", population(subject))
     rows = [
         row for row in subject.rows("quality", "item_dif") if min(row["n_focal"], row["n_reference"]) >= subject.least
     ]
     tested = [row for row in rows if row["category"]]
     if not tested:
-        section.add(
-            "No groups were compared. `quality.dif` names the variables to compare by; each group needs enough "
-            "students."
-        )
+        section.add(f"No groups were compared. {_why_none(subject)}")
         section.unchecked.append("DIF")
         return section
     section.checked.append("DIF")
@@ -45,10 +43,8 @@ def dif(subject: Subject) -> Section:
     )
     large = [row for row in tested if row["category"].startswith("C")]
     if clear := dict.fromkeys(row["item"] for row in large if row["p"] < _SIGNIFICANCE):
-        detail = f"{listing(clear, most=8)}. Have their content reviewed."
-        section.find(
-            Urgency.REVIEW, f"{counted(len(clear), 'item shows', 'items show')} large and significant DIF", detail
-        )
+        summary = f"{counted(len(clear), 'item shows', 'items show')} large and significant DIF"
+        section.find(Urgency.REVIEW, summary, "Have the content reviewed.", subject.named(clear))
     shown = large or [row for row in tested if row["category"].startswith("B")]
     panels = [
         [_panel(subject, own, *words)]
@@ -65,6 +61,12 @@ def dif(subject: Subject) -> Section:
         chart = Chart(f"Items with {'large' if large else 'moderate'} DIF", panels, note)
         section.add(chart if large else Folded(chart.title, [replace(chart, title="")]))
     return section
+
+
+def _why_none(subject: Subject) -> str:
+    if tried := subject.run.stages["quality"].details.get("dif"):
+        return f"Too few students of two groups of {listing(tried)} met the same items."
+    return "`quality.dif` names the variables to compare by."
 
 
 def _counts(subject: Subject, tested: list[Row]) -> Listing:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from groupscore.charts.panels import Bands, Chart, Series
 from groupscore.charts.wording import number, p_value
-from groupscore.common.errors import listing
-from groupscore.report.parts import Listing, Section, Urgency, bounded, counted
+from groupscore.report.parts import Item, Listing, Section, Urgency, bounded, counted
 from groupscore.report.subject import Row
+from groupscore.study.sections.waves import in_wave
 
 
 def add_drift(section: Section, rows: list[Row], period: str) -> None:
@@ -21,13 +21,18 @@ def add_drift(section: Section, rows: list[Row], period: str) -> None:
             stuck,
             Urgency.ACT,
             "could not be taken out of the link",
-            "Changes rest on them. Check their content.",
+            "The changes rest on that link. Check the content.",
         ),
-        (split, Urgency.REVIEW, f"no longer link the {period}s", "They were given new parameters. Check what changed."),
+        (
+            split,
+            Urgency.REVIEW,
+            f"left the link between the {period}s",
+            "New parameters were estimated. Check what changed.",
+        ),
     ):
         if own:
-            names = listing((f"{row['item']} ({row['cycle']})" for row in own), most=8)
-            section.find(urgency, f"{counted(len(own), 'item')} drifted, and {summary}", f"{names}. {detail}")
+            named = {f"{row['item']} ({row['cycle']})": _item(row, period) for row in own}
+            section.find(urgency, f"{counted(len(own), 'item')} drifted, and {summary}", detail, named)
     stops, kept = list(dict.fromkeys(row["cycle"] for row in rows)), [row for row in rows if not row["split"]]
     series = [
         # A cycle's items are set side by side, so that none hides another.
@@ -49,3 +54,7 @@ def add_drift(section: Section, rows: list[Row], period: str) -> None:
     ]:
         heads = ["Item", f"{period.title()}s", "Drift", "p", "Outcome"]
         section.add(bounded(Listing("Items that drift", heads, cells, words=(0, 1, 4))))
+
+
+def _item(row: Row, period: str) -> Item:
+    return Item(row["cycle"], row["item"]) if period == "cycle" else Item("", in_wave(row["item"], row["cycle"]))

@@ -8,6 +8,7 @@ from groupscore.charts.wording import number
 from groupscore.common.errors import listing
 from groupscore.data.field_items import FIELD_ITEMS, FIELD_STAGE
 from groupscore.report.parts import Listing, Section, Urgency, bounded, counted
+from groupscore.report.populations import population
 from groupscore.report.subject import Row, Subject
 
 _NUMBERS = {
@@ -21,7 +22,7 @@ _NUMBERS = {
 
 
 def field_test(subject: Subject) -> Section:
-    section, rows = Section("field-test", "Field test"), subject.rows(FIELD_STAGE, FIELD_ITEMS)
+    section, rows = Section("field-test", "Field test", population(subject)), subject.rows(FIELD_STAGE, FIELD_ITEMS)
     section.add(
         "These items count in no score. They were calibrated on the operational scale, which they did not move."
     )
@@ -38,9 +39,14 @@ def field_test(subject: Subject) -> Section:
     if set_aside := [row["item"] for row in rows if not row["estimated"]]:
         summary = f"{counted(len(set_aside), 'field-test item')} could not be calibrated"
         section.find(Urgency.REVIEW, summary, f"{listing(set_aside, most=8)}. No score is affected.")
-    if flagged := [row["item"] for row in rows if row["estimated"] and (row["flag"] or flags[row["item"]])]:
-        summary = f"{counted(len(flagged), 'field-test item')} to review before use"
-        section.find(Urgency.NOTE, summary, f"{listing(flagged, most=8)}.")
+    flagged = [row["item"] for row in rows if row["estimated"] and (row["flag"] or flags[row["item"]])]
+    if miskeyed := [item for item in flagged if any("wrong key" in flag for flag in flags[item])]:
+        summary = f"{counted(len(miskeyed), 'field-test item')} likely to have a wrong key"
+        detail = "No score is affected, but the parameters are not fit for use until the key is corrected."
+        section.find(Urgency.REVIEW, summary, detail, subject.named(miskeyed))
+    if others := [item for item in flagged if item not in miskeyed]:
+        summary = f"{counted(len(others), 'field-test item')} to review before use"
+        section.find(Urgency.NOTE, summary, items=subject.named(others))
     return section
 
 

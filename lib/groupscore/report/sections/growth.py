@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -14,29 +15,37 @@ from groupscore.charts.panels import Bands, Chart, Intervals, Stacks
 from groupscore.charts.sheet import Sheet
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
-from groupscore.report.parts import MOST_ROWS, Facts, Section, Urgency, figure
+from groupscore.report.figures import numbers_of
+from groupscore.report.parts import MOST_ROWS, About, Facts, Section, Urgency, figure
 from groupscore.report.sections.drift import add_drift
+from groupscore.report.sections.summary import Change
 from groupscore.report.subject import Subject
 from groupscore.report.withholding import Cell, cells_of, rounded, shown_tables
 from groupscore.results.result import Result
 from groupscore.study.sections.waves import in_wave
+from groupscore.survey.intervals import two_sided_p
 from groupscore.tabulation.asked import title_of
 from groupscore.tabulation.differencing import gives_away
 
 _GROUPINGS = 2
 
 
-def growth(subject: Subject) -> Section:
+def growth(subject: Subject) -> tuple[Section, Change]:
     section, waves = Section("growth", "Growth"), list(subject.settings.waves)
+    latest: dict[tuple[str, ...], tuple[Sheet, str]] = {}
     if scores := _in_every_wave(subject, waves):
         if not subject.apart:
             section.add(*_means(subject, scores, waves))
         groupings = [[*subject.apart, each.name] for each in subject.reporting_groups[:_GROUPINGS]]
         for by in dict.fromkeys(map(tuple, [subject.apart, subject.places, *groupings])):
             try:
-                section.add(_gains(subject, scores, waves, list(by)))
+                sheet = _gains(subject, scores, list(by))
             except InputError as error:
                 section.find(Urgency.NOTE, f"No gains can be given{' by ' if by else ''}{listing(by)}", str(error))
+                continue
+            section.add(_gain_chart(subject, sheet, scores, waves, by))
+            by_term = sheet.split(["term"])
+            latest[by] = by_term.get(f"gain to {scores[-1]}", by_term["gain"]), _of_the_panel(subject)
         if subject.published.cuts_of(scores[-1]) and not subject.apart:
             try:
                 section.add(_transitions(subject, scores[-2:], waves[-2:]))
@@ -46,7 +55,14 @@ def growth(subject: Subject) -> Section:
     add_drift(section, drift, "wave")
     if not section.blocks:
         section.add("The run has no score that every wave has. `groupscore growth` takes variables too.")
-    return section
+    overall, in_places = latest.get(()), latest.get(tuple(subject.places)) if subject.places else None
+    absent = "" if overall or in_places else "No gain can be given. The section on growth says why."
+    return section, Change(waves[-2] if len(waves) > 1 else "", overall, in_places, absent)
+
+
+def _of_the_panel(subject: Subject) -> str:
+    words = "The same students throughout: those with a score in every wave"
+    return words if subject.settings.attrition is None else f"{words}, weighted to stand for the whole first cohort"
 
 
 def _in_every_wave(subject: Subject, waves: list[str]) -> list[str]:
@@ -56,28 +72,39 @@ def _in_every_wave(subject: Subject, waves: list[str]) -> list[str]:
     return scores if set(map(folded, scores)) <= set(map(folded, subject.published.scores)) else []
 
 
-def _means(subject: Subject, scores: list[str], waves: list[str]) -> tuple[Facts, Chart]:
+def _means(subject: Subject, scores: list[str], waves: list[str]) -> tuple[About, About]:
     sheets = [each.sheet for each in shown_tables(subject, [subject.table(score=score) for score in scores])]
     sheet = replace(sheets[0], columns={name: [each.columns[name][0] for each in sheets] for name in sheets[0].columns})
     means = zip(waves, sheet.numbers("estimate"), sheet.numbers("se"), strict=True)
     facts = Facts([figure(f"Mean in {wave}", mean, se, sheet.asked["places"]) for wave, mean, se in means])
     panel = Bands("", "Mean", [sheet.series("", list(range(len(waves))))], stops=waves)
-    return facts, Chart("Mean in each wave", [[panel]], "Of the students who have a score in that wave.")
+    whom = "All students with a score in that wave" if subject.settings.attrition is None else _of_the_panel(subject)
+    return About(whom, facts), About(whom, Chart("Mean in each wave", [[panel]]))
 
 
-def _gains(subject: Subject, scores: list[str], waves: list[str], by: list[str]) -> Chart:
+def _gains(subject: Subject, scores: list[str], by: list[str]) -> Sheet:
     found = gains(_panel(subject, scores, by), [])
     if by != list(subject.apart):
         _require_no_rest(subject, gains(_panel(subject, scores, list(subject.apart)), []), found)
-    sheet = _shown(subject, found, "mean").first(MOST_ROWS // len(waves))
+    p = two_sided_p(*(np.asarray(found.columns[name], float) for name in ("estimate", "se", "df")))
+    sheet = _shown(subject, found, "mean")
+    return replace(sheet, columns=sheet.columns | {"p": p.tolist()})
+
+
+def _gain_chart(subject: Subject, sheet: Sheet, scores: list[str], waves: list[str], by: Sequence[str]) -> About:
+    count, most = len(set(sheet.names(sheet.variables))), MOST_ROWS // len(waves)
+    sheet = replace(sheet, columns={name: each for name, each in sheet.columns.items() if name != "p"}).first(most)
     terms = {f"gain to {score}": f"{a} to {b}" for score, (a, b) in zip(scores[1:], pairwise(waves), strict=True)}
     terms["gain"] = f"{waves[0]} to {waves[-1]}"
     by_term = sheet.split(["term"])
     groups = [name or "All students" for name in by_term["gain"].names(sheet.variables)]
     series = [by_term[term].series(name, groups) for term, name in terms.items() if term in by_term]
     titles = [title_of(subject.published.variable(name, "to show")) for name in by]
-    note = "Of the students who have a score in every wave. Standard errors are in parentheses."
-    return Chart(f"Mean gain{', by ' if by else ''}{listing(titles)}", [[Intervals("", "Gain", series, 0)]], note)
+    note = "Standard errors are in parentheses."
+    if count > most:
+        note += f" These are the first {most} of {count:,} groups. `groupscore growth` has all."
+    chart = Chart(f"Mean gain{', by ' if by else ''}{listing(titles)}", [[Intervals("", "Gain", series, 0)]], note)
+    return About(_of_the_panel(subject), chart)
 
 
 def _require_no_rest(subject: Subject, totals: Result, groups: Result) -> None:
@@ -93,11 +120,16 @@ def _require_no_rest(subject: Subject, totals: Result, groups: Result) -> None:
             raise InputError("A few students lack the variable, and the total less the groups would give them away.")
 
 
-def _transitions(subject: Subject, scores: list[str], waves: list[str]) -> Chart:
+def _transitions(subject: Subject, scores: list[str], waves: list[str]) -> About:
     sheet = _shown(subject, transitions(_panel(subject, scores, []), [], []), "levels")
     series = [own.series(level, own.texts("from")) for level, own in sheet.split(["to"]).items()]
-    note = f"A bar is the students of one level in {waves[0]}, divided by their level in {waves[1]}."
-    return Chart(f"Levels in {waves[1]}, by level in {waves[0]}", [[Stacks("", "Percent of students", series)]], note)
+    note = (
+        f"A bar is the students of one level in {waves[0]}, divided by their level in {waves[1]}, in percent. Standard "
+        "errors are in parentheses."
+    )
+    panel = Stacks("", "Percent of students", series)
+    chart = Chart(f"Levels in {waves[1]}, by level in {waves[0]}", [[panel]], note)
+    return About(f"Students with a score in both {waves[0]} and {waves[1]}", chart, [numbers_of(panel)])
 
 
 def _panel(subject: Subject, scores: list[str], by: list[str]) -> Panel:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import math
+from fnmatch import fnmatch
 
 from groupscore.charts.wording import number
 from groupscore.common.errors import listing
+from groupscore.common.names import folded
 from groupscore.report.parts import Listing, Section, Urgency, bounded, counted
+from groupscore.report.populations import population
 from groupscore.report.subject import Row, Subject
+
+_AGAINST = "runs against the others"
 
 
 def indices(subject: Subject) -> Section:
-    section = Section("indices", "Questionnaire indices")
+    section = Section("indices", "Questionnaire indices", population(subject))
     groups = [row for row in subject.rows("ingest", "indices") if row["n"] >= subject.least]
     items = subject.rows("ingest", "index_items")
     fit = [row for row in subject.rows("ingest", "index_fit") if row["n"] >= subject.least]
@@ -28,21 +33,17 @@ def indices(subject: Subject) -> Section:
     note = "The lowest and largest are over the jurisdictions. `groupscore export STUDY index_fit` lists every item."
     section.add(bounded(Listing("Reliability and fit", heads, rows, note, words=(0, 1))))
     section.checked.append("each index's reliability, and its items' direction and fit")
-    for table, flag, urgency, one, several in (
-        (
-            fit,
-            "runs against the others",
-            Urgency.ACT,
-            "index item runs against the rest",
-            "index items run against the rest",
-        ),
-        (fit, "misfit", Urgency.REVIEW, "index item misfits", "index items misfit"),
+    section.add(bounded(_items(items)))
+    for table, flag, urgency, one, several, advice in (
+        (fit, _AGAINST, Urgency.ACT, "index item runs against the rest", "index items run against the rest", ""),
+        (fit, "misfit", Urgency.REVIEW, "index item misfits", "index items misfit", "Check the wording there."),
         (
             items,
             "weak",
             Urgency.REVIEW,
             "index item is barely related to the rest",
             "index items are barely related to the rest",
+            "Consider the index without it.",
         ),
         (
             groups,
@@ -50,11 +51,35 @@ def indices(subject: Subject) -> Section:
             Urgency.REVIEW,
             "index has low reliability",
             "results on indices have low reliability",
+            "Its relations with other variables will be understated.",
         ),
     ):
-        if flagged := [_named(row) for row in table if row["flag"] == flag]:
-            section.find(urgency, counted(len(flagged), one, several), f"{listing(flagged)}.")
+        if flagged := [row for row in table if row["flag"] == flag]:
+            detail = f"{listing(map(_named, flagged))}. {advice or _remedy_for_direction(subject, flagged)}"
+            section.find(urgency, counted(len(flagged), one, several), detail)
     return section
+
+
+def _items(items: list[Row]) -> Listing:
+    columns = {"a": "a", "b": "b", "loading": "Loading", "item_rest": "Correlation with the rest"}
+    columns = {name: head for name, head in columns.items() if any(number(row.get(name), 2) for row in items)}
+    rows = [[row["index"], row["item"], *(number(row.get(name), 2) for name in columns)] for row in items]
+    note = "`groupscore export STUDY index_items` has every parameter."
+    return Listing("The indices' items", ["Index", "Item", *columns.values()], rows, note, (0, 1))
+
+
+def _remedy_for_direction(subject: Subject, flagged: list[Row]) -> str:
+    if all(row.get("group", "all") != "all" for row in flagged):
+        return "Check the translation and the coding there."
+    stated = subject.settings.indices
+    reversed_already = [
+        any(fnmatch(folded(row["item"]), folded(each)) for each in stated[row["index"]].reverse)
+        for row in flagged
+        if row["index"] in stated
+    ]
+    if any(reversed_already):
+        return "Check the index's `reverse`, which may name an item that needs no reversing."
+    return "Add any item that is worded the other way to the index's `reverse`, and run again."
 
 
 def _named(row: Row) -> str:

@@ -10,6 +10,7 @@ from groupscore.charts.wording import decimals, number
 from groupscore.data.published_items import PublishedItems
 from groupscore.irt.information import item_information
 from groupscore.report.parts import Listing, Section
+from groupscore.report.populations import population
 from groupscore.report.subject import Subject
 
 _SDS = np.linspace(-3, 3, 49)
@@ -23,7 +24,7 @@ def information(subject: Subject, run: PublishedItems) -> Section:
     """
     quality = subject.run.stages.get("quality")
     as_taken = quality.details.get("information", {}) if quality else {}
-    section = Section("information", "Information")
+    section = Section("information", "Information", population(subject))
     groups, answered = subject.rows("calibrate", "groups"), run.answered
     lines, cells = [], []
     for index, name in enumerate(run.subscales):

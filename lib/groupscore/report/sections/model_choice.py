@@ -94,7 +94,7 @@ def _add_moves(
     heads = [by or "", *_FIGURES, *(f"At or above {level}" for level in cuts)]
     section.add(bounded(Listing("How far the learnt shape moves the results", heads, rows, note)))
     if size >= _LARGE_MOVE:
-        detail = (
-            f"{furthest} To continue a trend that was made with the normal model, set `conditioning.shape: normal`."
+        advice = (
+            "To compare with results that were made elsewhere with the normal model, set `conditioning.shape: normal`."
         )
-        section.find(Urgency.NOTE, "The learnt shape moves a headline result", detail)
+        section.find(Urgency.NOTE, "The learnt shape moves a headline result", f"{furthest} {advice}")

@@ -8,18 +8,16 @@ from groupscore.lake.lake import Lake
 from groupscore.lake.runs import REFUSED, Run, standing
 from groupscore.report.parts import Listing, Section, Urgency
 from groupscore.report.subject import Subject
-from groupscore.tabulation.withholding import minimums
 
 
 def record(lake: Lake, run: Run, subject: Subject) -> Section:
     section, settings, runs = Section("run", "About this run"), subject.settings, lake.own_runs()
-    rules, current = settings.reporting, standing(runs)
+    current = standing(runs)
     rows: list[list[object]] = [
         ["Run", run.run],
         ["Made", f"{run.time:%Y-%m-%d %H:%M} UTC, by groupscore {run.package_version} on the {run.engine} engine"],
         ["Seed", run.seed],
         ["Stages", ", ".join(subject.run.stages)],
-        ["A reported group has", "at least " + ", ".join(minimums(rules))],
     ]
     section.add(Listing("", [], rows, words=(0, 1)))
     if run.status == REFUSED:

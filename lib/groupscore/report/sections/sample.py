@@ -14,6 +14,7 @@ from groupscore.common.batches import Sums
 from groupscore.common.errors import listing
 from groupscore.engine.tables import values_of
 from groupscore.report.parts import Facts, Listing, Section, Urgency, bounded
+from groupscore.report.populations import population
 from groupscore.report.subject import Subject
 from groupscore.report.withholding import withheld_counts
 
@@ -23,7 +24,7 @@ _UNEVEN = 3.0
 
 
 def sample(subject: Subject) -> Section:
-    section, ingested = Section("sample", "Sample and weights"), subject.published.ingested
+    section, ingested = Section("sample", "Sample and weights", population(subject)), subject.published.ingested
     design, samples = subject.published.stated_design, ingested.samples
     students, weight = (np.array([getattr(each, name) for each in samples], float) for name in ("students", "weight"))
     wanted = [("weights", ingested.record, ["sample", "weight"]), ("students", ingested.record, ["school"])]
@@ -77,10 +78,28 @@ def sample(subject: Subject) -> Section:
     if uneven := [name for name, each in zip(names, effect, strict=True) if each > _UNEVEN]:
         # Among many jurisdictions a few have an unlucky draw, and their standard errors say so.
         urgency = Urgency.REVIEW if np.nanmedian(effect) > _UNEVEN else Urgency.NOTE
-        detail = f"Their spread alone multiplies variances by more than {_UNEVEN:g}. A `trim` step would lessen that."
+        detail = f"Their spread alone multiplies variances by more than {_UNEVEN:g}. {_remedy(subject)}"
         section.find(urgency, f"The weights are very uneven in {listing(uneven, most=5)}", detail)
     _steps(subject, section)
     return section
+
+
+def _remedy(subject: Subject) -> str:
+    """For uneven weights. The steps are the run's own, in the order in which it took them."""
+    kinds = [row["kind"] for row in subject.rows("ingest", "weighting") if row["jurisdiction"] is None]
+    if not kinds:
+        return (
+            "The standard errors allow for that. The weights came with the data: a `trim` step would lessen it, but "
+            "results would then differ from any that were published with them."
+        )
+    if "trim" not in kinds:
+        return "The standard errors allow for that. A `trim` step would lessen it, at the risk of some bias."
+    words = "The standard errors allow for that. The study trims already"
+    if any(kind.startswith("combine") for kind in kinds):
+        return f"{words}, but within each of its samples, so the differences between those remain."
+    if later := kinds[len(kinds) - kinds[::-1].index("trim") :]:
+        return f"{words}: a lower cap would lessen it, unless the later steps ({listing(later)}) are the cause."
+    return f"{words}: a lower cap, or wider classes, would lessen it, at the risk of some bias."
 
 
 def _spread(means: Floats, table: pa.Table) -> Sums:
