@@ -13,7 +13,7 @@ from groupscore.report.sections import dif
 from groupscore.report.sections.items import MOST_CURVES
 from groupscore.simulation.cycles import CyclePlan
 from support.cycles import SimulatedTrend
-from support.reports import Written, supplied
+from support.reports import Written, printed, supplied
 from support.studies import Simulated, command, plain_study
 
 MARKUP = '<script>alert(1)</script><img src="x">{{ 7 * 7 }}'
@@ -68,6 +68,9 @@ def test_the_primer(primer, tmp_path):
     report = Written(primer(), tmp_path)
     assert "official 276 (0.8)" in report.text("results") and "Schools 680" in report.text("sample")
     assert "Variance: paired jackknife with 62 replicates; 20 plausible values" in report.text("methods")
+    gap = primer().gap("composite", a={"IEP": "No"}, b={"IEP": "Yes"}).iloc[0]
+    assert "The largest gap is by Student classified as having a disability" in report.text("summary")
+    assert f"Yes ({gap.estimate_b:.0f}) {printed(gap)}" in report.text("summary")
     assert set(report.findings["urgency"]) == {"review"} and report.page.count('class="card"') == 143
 
 

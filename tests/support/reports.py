@@ -34,3 +34,24 @@ def supplied(folder, sizes, **keys):
     )
     study.run()
     return study
+
+
+def scored(folder, students, **keys):
+    """A study that has been run, of students whose score `reading` is their column `pv1`."""
+    study = plain_study(folder, students, scores={"reading": "pv*"}, **keys)
+    study.run()
+    return study
+
+
+def crossed(sizes, names, mean):
+    """So many students in each cell. Their `pv1` is 25 below and 25 above `mean(*cell)` in turn."""
+    students = pd.DataFrame([cell for cell, size in sizes.items() for _ in range(size)], columns=names)
+    means = [mean(*cell) for cell in students.itertuples(index=False)]
+    return students.assign(pv1=np.array(means, float) + np.resize([-25, 25], len(students)))
+
+
+def printed(row, places=0):
+    """A command's row, as the report rounds it. A difference is that of its rounded sides."""
+    is_difference = "estimate_a" in row
+    value = round(row.estimate_a, places) - round(row.estimate_b, places) if is_difference else row.estimate
+    return f"{value:z.{places}f} ({row.se:.{places + 1}f})".replace("-", "\N{MINUS SIGN}")

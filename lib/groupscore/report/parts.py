@@ -146,6 +146,11 @@ def counted(count: int, one: str, several: str = "") -> str:
     return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
+def points(value: float, places: int) -> str:
+    """Of a score, as in '1 point' and '1.0 points'."""
+    return f"{number(value, places)} {'point' if abs(value) == 1 and not places else 'points'}"
+
+
 def bounded(table: Listing) -> Block:
     """A long table is folded, and a very long one cut short."""
     count = len(table.rows)

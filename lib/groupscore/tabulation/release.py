@@ -12,7 +12,7 @@ from groupscore.data.study import OpenedStudy
 from groupscore.lake.cycle import CycleLake
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
-from groupscore.lake.variables import Variable
+from groupscore.lake.variables import BACKGROUND, Variable
 from groupscore.study.scale_table import COMPOSITE, ScaleTable
 from groupscore.study.sections.waves import in_wave
 from groupscore.tabulation.rounding import Rounding
@@ -68,14 +68,18 @@ class Release(Published):
 
     @cached_property
     def reporting_variables(self) -> list[Variable]:
-        """Those that the study tabulates, has as main effects or tests for DIF, in that order; else those declared."""
+        """Those that the study tabulates, has as main effects, tests for DIF, or declares, in that order."""
         settings, design = self.settings, self.stated_design
         names = [name for table in settings.tables for name in table.by]
         for term in settings.conditioning.main:
             names += [term, *(re.sub(r"^C\((.*)\)$", r"\1", factor.strip()) for factor in term.split(":"))]
         names += settings.quality.dif or []
-        if set(map(folded, names)) <= {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}:
-            names += [name for name in settings.variables if "*" not in name]
+        declared = [each.name for each in map(self.known, settings.variables) if each and each.role == BACKGROUND]
+        places = {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}
+        if "condition" in self.stages and set(map(folded, names)) - places:
+            # Gaps by the others would be too small, or are the students' own results.
+            declared = [name for name in declared if name in self.stages["condition"].details["variables"]]
+        names += declared
         return list({each.name: each for each in map(self.known, names) if each}.values())
 
     def known(self, name: str | None) -> Variable | None:

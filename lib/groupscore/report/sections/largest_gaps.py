@@ -15,7 +15,7 @@ import numpy as np
 from groupscore.charts.panels import Stub
 from groupscore.charts.wording import LESS, number
 from groupscore.common.errors import listing
-from groupscore.report.parts import About, Block, Note, counted
+from groupscore.report.parts import About, Block, Note, counted, points
 from groupscore.report.sections.gaps import Gaps, shared_population, under_headings
 from groupscore.report.subject import Row
 from groupscore.report.tables import Tables
@@ -92,7 +92,7 @@ def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[B
     where = f" in {row['place']}" if row["place"] else ""
     yield (
         f"The largest gap is by {first.title}{where}: the group “{row['a']}” is "
-        f"{number(row['estimate'], places)} points ahead of “{row['b']}”."
+        f"{points(row['estimate'], places)} ahead of “{row['b']}”."
     )
     stubs = [
         Stub(

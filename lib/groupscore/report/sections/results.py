@@ -88,8 +88,12 @@ def _figures(tables: Tables) -> Iterator[Block]:
         if key_of(table) in map(key_of, tables.overall) or not len(tables[table].sheet):
             continue
         found = _figure(tables[table], subject.places, is_stated=key_of(table) in stated)
-        is_beside = narrowed and table == of_all
-        yield Folded(f"Mean of {subject.score} in each jurisdiction, for all students", [found]) if is_beside else found
+        if not (narrowed and table == of_all):
+            yield found
+        elif np.isfinite(tables[table].sheet.numbers("estimate")).any():
+            yield Folded(f"Mean of {subject.score} in each jurisdiction, for all students", [found])
+        else:
+            yield Note("The jurisdictions' means for all students are withheld: they would reveal a small group.")
 
 
 def _figure(found: Shown, places: list[str], is_stated: bool) -> About:

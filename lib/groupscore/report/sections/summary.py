@@ -11,7 +11,7 @@ import numpy as np
 from groupscore.charts.sheet import Sheet
 from groupscore.charts.wording import number
 from groupscore.common.errors import listing
-from groupscore.report.parts import About, Block, Facts, Heading, Note, Section, counted, figure
+from groupscore.report.parts import About, Block, Facts, Heading, Note, Section, counted, figure, points
 from groupscore.report.populations import conditions
 from groupscore.report.sections.gaps import Gaps
 from groupscore.report.sections.largest_gaps import largest_gaps
@@ -154,10 +154,10 @@ def _overall_change(sheet: Sheet) -> str:
     ends = f", from {number(before, places)} to {number(after, places)}" if np.isfinite(before) else ""
     error = f" (standard error {number(se, places + 1)})" if se > 0 else ""
     if size and (sheet.significant()[0] or se == 0):
-        words = f"The mean {'rose' if size > 0 else 'fell'} by {number(abs(size), places)} points{error}{ends}."
+        words = f"The mean {'rose' if size > 0 else 'fell'} by {points(abs(size), places)}{error}{ends}."
         words += " That is statistically significant." if sheet.tests() else ""
     else:
-        words = f"The mean moved by {number(size, places)} points{error}{ends}."
+        words = f"The mean moved by {points(size, places)}{error}{ends}."
         if sheet.tests():
             verdict = (
                 "significant, though lost in rounding" if sheet.significant()[0] else "not statistically significant"

@@ -1,0 +1,99 @@
+"""Whom each panel describes, and that it has its numbers."""
+
+import re
+from itertools import product
+
+import numpy as np
+import pytest
+from support.reports import Written, crossed, printed, scored
+
+PUBLIC = {"sector": "Public"}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """State A has 4 students in private schools, B has 80, and the others none. The poor lose 20, or there 60."""
+    sizes = dict.fromkeys(product("ABCD", [1], [0, 1]), 50) | {("A", 2, 0): 4, ("B", 2, 0): 40, ("B", 2, 1): 40}
+    means = {"A": 400, "B": 420, "C": 440, "D": 460}
+
+    def mean(state, sector, poor):
+        return means[state] - 20 * poor if sector == 1 else 600 - 60 * poor
+
+    students = crossed(sizes, ["state", "sector", "poor"], mean)
+    students["pv1"] += np.random.default_rng(0).normal(0, 0.01, len(students))
+    students["club"] = np.where(students.index % 4 == 0, np.nan, students.index % 3)
+    return scored(
+        tmp_path_factory.mktemp("sectors"),
+        students,
+        design={"method": "srs", "jurisdiction": "state"},
+        variables={"sector": {"labels": {1: "Public", 2: "Private"}}, "poor": {"labels": {0: "No", 1: "Yes"}}},
+        levels={"reading": {"Basic": 425}},
+        tables=[
+            {"score": "reading", "by": ["state"], "where": PUBLIC},
+            {"score": "reading", "statistic": "levels", "where": {"poor": "Yes"}},
+            {"score": "reading", "statistic": "percentile", "by": ["poor"]},
+            {"score": "reading", "statistic": "sd", "by": ["club"]},
+        ],
+    )
+
+
+@pytest.fixture(scope="module")
+def report(study, tmp_path_factory):
+    return Written(study, tmp_path_factory.mktemp("report"))
+
+
+def panel(report, title, population):
+    """The text of the one panel with that title and population."""
+    (found,) = re.findall(f"{re.escape(title)} Population {re.escape(population)} (.*?) Shown", report.text("results"))
+    return found
+
+
+def test_every_panel_of_results_names_its_population(report):
+    results = report.page[report.page.index('id="summary"') : report.page.index('id="sample"')]
+    assert results.count('class="population"') >= results.count("<figure>") + results.count('class="facts"') > 8
+    assert panel(report, "by club", "All students, except those with no value of club")
+
+
+def test_a_selection_stands_beside_the_table_of_all_students(study, report):
+    for where, ending, population in (
+        ({}, "", "All students"),
+        ({"poor": 1}, " (poor: Yes)", "Only students with poor = Yes"),
+    ):
+        share = study.estimate("reading", "levels", where=where).set_index("term").loc["At or above Basic"]
+        assert f"At or above Basic {printed(share)}" in panel(report, f"levels of reading{ending}", population)
+
+
+def test_the_states_means_and_gaps_are_of_one_population(study, report):
+    public = "Only students with sector = Public"
+    means = panel(report, "by state (Public)", public)
+    assert re.findall(r"([A-D]) (\d+) \(", means) == [("A", "390"), ("B", "410"), ("C", "430"), ("D", "450")]
+    gap = study.gap("reading", a={"poor": 0}, b={"poor": 1}, where=PUBLIC | {"state": "B"}).iloc[0]
+    assert printed(gap).startswith("20 ") and f"B {printed(gap)}" in panel(
+        report, "by poor, in each jurisdiction", public
+    )
+    assert f"runs from 390 (A) to 450 (D). Population {public}" in report.text("summary")
+
+
+def test_a_states_mean_of_all_students_gives_way_where_it_would_reveal_its_few_private_ones(report):
+    shown = report.text("results")
+    assert "means for all students are withheld" in shown and not re.search(r"A 398 \(|B 481 \(", shown)
+
+
+@pytest.mark.slow
+def test_the_states_means_of_all_students_are_given_too_where_that_is_safe(tmp_path):
+    students = crossed(
+        dict.fromkeys(product("AB", [1, 2]), 40), ["state", "sector"], lambda state, sector: 100 * sector
+    )
+    tables = [{"score": "reading", "by": ["state"], "where": {"sector": 1}}]
+    report = Written(
+        scored(tmp_path, students, design={"method": "srs", "jurisdiction": "state"}, tables=tables), tmp_path
+    )
+    assert "A 150 (" in panel(report, "by state", "All students")
+    assert "A 100 (" in panel(report, "by state (sector: 1)", "Only students with sector = 1")
+
+
+def test_percentiles_have_the_commands_numbers(study, report):
+    shown = panel(report, "Percentiles of reading, by poor", "All students")
+    for label, rows in study.estimate("reading", "percentile", by="poor").groupby("poor_label"):
+        assert " ".join([label, *(printed(row) for _, row in rows.iterrows())]) in shown
+    assert "P10 P25 P50 P75 P90" in shown
