@@ -1,8 +1,10 @@
+import groupscore
 import numpy as np
 import pandas as pd
 import pytest
 from groupscore import Study
 from support.explorer import HOSTILE, Client
+from support.shared import shared
 from support.studies import plain_study
 
 STATES = {1: "Texas", 2: "Ohio", 3: "Maine", 4: "Utah"}
@@ -79,3 +81,51 @@ def in_cycles(tmp_path_factory, students):
     study.run()
     with study.explore(0) as server:
         yield Client(server), {year: each["students"]["path"] for year, each in cycles.items()}
+
+
+@pytest.fixture(scope="session")
+def pisa():
+    return groupscore.open(shared("data/international/pisa2018_three_countries_perturbed.csv.gz"))
+
+
+@pytest.fixture(scope="session")
+def on_pisa(pisa):
+    with pisa.explore(0) as server:
+        yield Client(server)
+
+
+@pytest.fixture(scope="session")
+def sectors(students):
+    """Sector 2 has 12 students in Texas, 5 in Ohio, 70 in Maine and none in Utah. Only 6 of them are in villages."""
+    private = [
+        *students.query("state == 1 and kind == 1").index[:6],
+        *students.query("state == 1 and kind == 3").index[:6],
+    ]
+    private += [
+        *students.query("state == 2 and kind == 2").index[:5],
+        *students.query("state == 3 and kind == 1").index[:70],
+    ]
+    return students.assign(sector=1 + students.index.isin(private))[
+        ["student", "state", "sex", "kind", "sector", "weight", "pv1"]
+    ]
+
+
+@pytest.fixture(scope="session")
+def with_sectors(small_study, sectors, tmp_path_factory):
+    """Runs a study that publishes these tables."""
+    variables = {"state": {"labels": STATES}, "sector": {"labels": {1: "Public", 2: "Private"}}}
+
+    def published(*tables):
+        tables = [{"score": "reading", **each} for each in tables]
+        (study := small_study(tmp_path_factory.mktemp("sectors"), sectors, variables=variables, tables=tables)).run()
+        return study
+
+    return published
+
+
+@pytest.fixture(scope="session")
+def of_public_schools(with_sectors):
+    """Its states are published for public schools alone."""
+    study = with_sectors({}, {"by": ["state"], "where": {"sector": "Public"}})
+    with study.explore(0) as server:
+        yield Client(server), study

@@ -62,7 +62,7 @@ def test_the_same_students_give_the_same_numbers_in_every_tab_and_after_a_restar
 
 @pytest.mark.parametrize("tab", ["chart", "table", "gap", "map", "matrix", "trend", "trend&of=gap"])
 def test_no_column_of_a_download_is_finer_than_the_page(in_cycles, tab):
-    table = in_cycles[0].table(f"view={tab}&by=sex").loc[:, "estimate":].drop(columns="flag").dropna(how="all")
+    table = in_cycles[0].table(f"view={tab}&by=sex").loc[:, "estimate":"flag"].drop(columns="flag").dropna(how="all")
     for name, values in table.items():
         if name in ("p", "p_unadjusted", "weighted_n"):
             assert values.tolist() == pytest.approx([float(f"{each:.3g}") for each in values], nan_ok=True)

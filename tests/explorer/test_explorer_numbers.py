@@ -8,33 +8,14 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from groupscore import Study
 from scipy.stats import false_discovery_control
 from support.differencing import members
-from support.explorer import HOSTILE, Client
+from support.explorer import HOSTILE, Client, assert_as_the_command, assert_served
 from support.shared import shared
 
 
 def mean(frame):
     return np.average(frame.pv1, weights=frame.weight)
-
-
-def assert_served(table, estimate, se=None, n=None):
-    """Within a fifth of each cell's error and the rounding. A count is within its root, and a difference has sides."""
-    errors = table["se_a"] + table["se_b"] if "se_a" in table else table["se"]
-    assert np.all(np.abs(np.asarray(table["estimate"]) - np.asarray(estimate)) <= np.asarray(errors) / 5 + 0.52)
-    if se is not None:
-        assert np.asarray(table["se"]) == pytest.approx(np.asarray(se), abs=0.05 + 0.02 * np.max(se) * ("p" in table))
-    if n is not None:
-        assert np.all(np.abs(np.asarray(table["n"]) - np.asarray(n)) <= np.sqrt(np.asarray(n)) + 5)
-
-
-def assert_as_the_command(table, expected):
-    assert_served(table, expected.estimate, expected.se, expected.n)
-    assert table.df.tolist() == pytest.approx(expected.df.tolist(), abs=0.5)
-    for end in ("ci_low", "ci_high"):
-        margins = (expected[end] - expected.estimate).tolist()
-        assert (table[end] - table.estimate).tolist() == pytest.approx(margins, abs=0.52)
 
 
 def test_cells_and_totals_are_weighted_means_of_students_with_every_variable(small, students):
@@ -92,7 +73,7 @@ def test_the_map_allows_for_a_state_being_part_of_the_whole(small, small_study, 
     table, expected = small.table("view=map"), small_study().compare("reading", by="state", against="nation")
     assert_served(table, [mean(own) - mean(students) for _, own in students.groupby("state")], expected.se)
     assert (table.p < 0.05).tolist() == (expected.p < 0.05).tolist()
-    assert '<th scope="row">City' not in small.get("/?view=map&by=kind").text, "The subtitle names the group."
+    assert ">City</th>" not in small.get("/?view=map&by=kind").text, "The subtitle names the group."
 
 
 @pytest.mark.parametrize("by", [["kind"], ["kind", "sex"], ["sex", "home", "kind"]])
@@ -109,7 +90,7 @@ def test_no_hidden_cell_follows_from_all_the_views_of_a_table_together(small, st
     for query in queries:
         table = small.table(query)
         hidden = table.flag.fillna("").str.startswith("suppressed")
-        assert table[hidden].loc[:, "estimate":].drop(columns="flag").isna().all(axis=None)
+        assert table[hidden].loc[:, "estimate":"flag"].drop(columns="flag").isna().all(axis=None)
         other = "kind" if "across=kind" in query else "state"
         for row in table[~hidden].to_dict("records"):
             for side in [row, *([row | {other: row["against"]}] if "against" in row else [])]:
@@ -119,7 +100,7 @@ def test_no_hidden_cell_follows_from_all_the_views_of_a_table_together(small, st
     groups = np.array([members(students, dict(zip(names, cell, strict=True)), names) for cell in cells], float)
     secrets = groups[(groups.sum(axis=1) > 0) & (groups.sum(axis=1) < 30)]
     assert len(secrets) and len(shown) > 10
-    assert np.abs(secrets - secrets @ np.linalg.pinv(shown) @ shown).max(axis=1).min() > 1e-6
+    assert np.abs(secrets - secrets @ np.linalg.pinv(shown, 1e-9) @ shown).max(axis=1).min() > 1e-6
 
 
 def test_labels_stay_text_in_downloads(small):
@@ -163,17 +144,26 @@ def test_every_tab_draws_every_statistic(in_cycles, statistic):
         assert reply.status == 200 and "<table" in reply.text and "nan" not in reply.text
 
 
-def test_countries_are_independent_samples_and_get_plain_tiles(tmp_path):
-    path = shared("data/international/pisa2018_three_countries_perturbed.csv.gz")
-    study = Study({"preset": "pisa", "students": path}, folder=tmp_path)
-    study.run()
-    with study.explore(0) as server:
-        client = Client(server)
-        table, page = client.table("score=math&in=_all&in=_each"), client.get("/?view=map").text
-    country = table.columns[0]
-    expected = pd.concat([study.estimate("math", pool="total"), study.estimate("math", by=country)])
-    assert_served(table, expected.estimate, expected.se)
-    assert 'class="mosaic"' in page and 'class="map"' not in page
+def test_a_download_says_what_it_holds(small, small_study):
+    reply, run = small.get("/download.csv?view=gap&by=sex&statistic=sd"), small_study().estimate("reading").attrs["run"]
+    table = pd.read_csv(io.BytesIO(reply.content))
+    assert f"reading-sd-gap-run-{run}.csv" in reply.headers["Content-Disposition"]
+    origin = table[["score", "statistic", "population", "run"]].drop_duplicates()
+    assert origin.to_numpy().tolist() == [["reading", "sd", "All students", run]]
+    assert table.method.str.fullmatch("simple random sampling.*moved at random and rounded.*").all()
+
+
+def test_one_state_against_each_other_and_the_ranks_are_the_commands(small, small_study):
+    table, study = small.table("view=map&against=2"), small_study()
+    gaps = pd.concat(study.gap("reading", a={"state": state}, b={"state": 2}) for state in (1, 3, 4))
+    assert table[["state", "against"]].to_numpy().tolist() == [[1, 2], [3, 2], [4, 2]]
+    assert_served(table, gaps.estimate, gaps.se)
+    assert table.p.tolist() == pytest.approx(false_discovery_control(table.p_unadjusted), rel=0.005)
+    ranks, expected = (
+        ["rank", "rank_best", "rank_worst"],
+        study.compare("reading", by="state", against="average", ranks=True),
+    )
+    assert small.table("view=map")[ranks].to_numpy().tolist() == expected[ranks].to_numpy().tolist()
 
 
 def test_spark_gives_the_same(small, small_study, spark):

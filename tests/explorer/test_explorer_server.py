@@ -1,23 +1,30 @@
 """Who is served, what is refused, and which run is shown."""
 
+import json
 import re
 import signal
 import subprocess
 import sys
 import threading
 from types import SimpleNamespace
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 import yaml
-from groupscore import InputError
-from groupscore.explorer.catalogue import Level
+from groupscore import InputError, Study
+from groupscore.data.untold import lead, not_measured, not_together
+from groupscore.explorer.flags import in_words
+from groupscore.explorer.levels import Level
 from groupscore.explorer.tiles import tiles
+from groupscore.tabulation.cell_check import BIASED
 from groupscore.tabulation.tabulation import tabulate
 from support.explorer import Client
 
 
-@pytest.mark.parametrize("path", ["/?by=sex", "/download.csv?by=sex", "/download.xlsx?by=sex", "/static/explorer.js?"])
+@pytest.mark.parametrize(
+    "path", ["/?by=sex", "/download.csv?by=sex", "/download.xlsx?by=sex", "/variables?", "/static/explorer.js?"]
+)
 def test_nothing_is_served_without_the_token(small, path):
     cookie = {"Cookie": f"groupscore-{small.server.port}=wrong"}
     for reply in (small.get(path, {}), small.get(f"{path}&token=%C3%A9", {}), small.get(f"{path}&token=", cookie)):
@@ -96,9 +103,11 @@ def test_a_students_own_words_appear_nowhere(small):
         ("view=rows", "no view"),
         ("statistics=sd", "Did you mean 'statistic'"),
         ("view=gap&by=kind&a.kind=Town", "does not offer the choice of a.kind"),
+        ("population=kind:1", "no population"),
+        ("view=map&against=_average", "does not offer"),
         ("in=99", "no jurisdiction"),
         ("cycle=2015", "no cycle"),
-        ("by=sex&by=kind&by=home&by=x", "the limit is 3"),
+        ("by=sex&by=kind&by=home&by=x", "at most 3 variables"),
         ("view=trend", "needs two cycles"),
         ("statistic=percent", "Add a variable"),
     ],
@@ -155,6 +164,43 @@ def test_a_slow_request_holds_up_no_other_and_a_long_queue_is_turned_away(small_
     assert statuses == [200, 503]
 
 
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [("schools kinds", ["kind"]), ("gender", ["sex"]), ("vilage", ["kind"]), ("income", []), ("Ann", [])],
+)
+def test_the_search_forgives_wording_and_finds_only_what_is_offered(small, words, found):
+    assert json.loads(small.get(f"/variables?{urlencode({'words': words})}").text) == found
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        f"{BIASED} (a); {BIASED} (b)",
+        "not in the conditioning model: kind, sex",
+        not_measured("kind", "algebra"),
+        lead(False) + not_together("algebra", "number"),
+        "leaves out state 4, with no plausible values",
+    ],
+)
+def test_a_flag_is_put_in_a_readers_words(flag):
+    words = in_words(flag, {"kind": "Kind of school"})
+    assert not re.search("conditioning|plausible|model alone|kind", words) and words.count(".") == 1
+
+
+def test_what_only_the_author_can_mend_is_told_to_the_log(students, tmp_path, caplog):
+    cycles = {year: {"students": {"path": students, "id": "student"}} for year in (2015, 2018)}
+    keys = {
+        "design": {"method": "srs"},
+        "scores": {"reading": "pv*"},
+        "trend": {"link_error": {"reading": 1, "maths": 2}},
+    }
+    Study({"cycles": cycles, **keys, "trend": {}}, folder=tmp_path).run()
+    with Study({"cycles": cycles, **keys}, folder=tmp_path).explore(0) as server:
+        said = [Client(server).get(f"/download.csv?{query}").text for query in ("view=trend", "statistic=levels")]
+    assert "linking these cycles is not known" in said[0] and "maths" in caplog.text
+    assert said[1] == "Reading has no achievement levels in 2018. Choose another statistic."
+
+
 def test_a_rollback_and_a_prune_are_followed(small_study, students, tmp_path):
     def publish(shift):
         students.assign(pv1=students.pv1 + shift).to_parquet(tmp_path / "students.parquet")
@@ -165,7 +211,10 @@ def test_a_rollback_and_a_prune_are_followed(small_study, students, tmp_path):
         client = Client(server)
         first, study = client.table("").estimate[0], publish(10)
         assert client.table("").estimate[0] == pytest.approx(first + 10, abs=1)
+        link = re.search(r'href="(download.csv.*?)"', client.get("/").text)[1].replace("&amp;", "&")
+        assert client.get(f"/{link}").status == 200
         study.rollback()
+        assert client.get(f"/{link}").status == 409
         assert client.table("").estimate[0] == pytest.approx(first)
         publish(20).prune(1, now=True)
         assert client.table("by=sex").estimate[0] == pytest.approx(first + 20, abs=1)
@@ -214,5 +263,5 @@ def test_states_are_known_by_name_postal_code_or_fips_number():
 
     assert placed("state", "new york", "TX", "Wyoming", "DoDEA") == (["NY", "WY", "TX"], ["DoDEA"])
     assert placed("FIPS02", "6", "48") == (["CA", "TX"], [])
-    assert placed("state", "6", "48") == ([], ["6", "48"])
+    assert placed("state", "6", "48") == ([], [])
     assert placed("country", "CA", "DE", "FR", "Georgia", "JP")[0] == []

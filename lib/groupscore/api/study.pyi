@@ -791,8 +791,9 @@ class Study(OpenedStudy):
         """
 
     def explore(self, port: int | None = None, *, host: str = '127.0.0.1', token: bool = True,
-        allow_hosts: str | Iterable[str] | None = None, variables: str | Iterable[str] | None = None) -> Server:
-        """Serve a web page for exploring the published run: tables, charts, gaps, a map and trends.
+        allow_hosts: str | Iterable[str] | None = None, variables: str | Iterable[str] | None = None,
+        members: Any = None) -> Server:
+        """Serve a web page for exploring the published run: tables, charts, gaps, a map, ranks and trends.
 
         Parameters
         ----------
@@ -806,6 +807,8 @@ class Study(OpenedStudy):
             Other names that it is reached by.
         variables : str | Iterable[str] | None
             Offer only these.
+        members : Any
+            The groups in the average, or a condition such as OECD==1. Default: all.
 
         Returns
         -------

@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from groupscore.common.errors import InputError
-from groupscore.explorer.catalogue import Catalogue, Level, merged
+from groupscore.explorer.averages import TableWithAverage
+from groupscore.explorer.catalogue import Catalogue
+from groupscore.explorer.levels import Level, merged
 from groupscore.explorer.protected import Cell, ProtectedTable, Row
-from groupscore.explorer.view import Unsuitable, View
+from groupscore.explorer.refusals import Unsuitable
+from groupscore.explorer.view import View
 from groupscore.survey.intervals import benjamini_hochberg
 from groupscore.tabulation.rounding import significant
 
@@ -65,7 +67,7 @@ class Answer:
         chosen = next((each for each in options if each.in_address == given), usual or options[0])
         if given not in (None, chosen.in_address):
             self.unmet.add(name)
-            self.notes.append(f"The address asks for a choice that is not offered. '{chosen.label}' is shown instead.")
+            self.notes.append(f"Your choice under '{label}' is not available here, so '{chosen.label}' is shown.")
         if len(options) > 1:
             self.choices.append(Choice(name, label, options, chosen))
         return chosen
@@ -74,7 +76,17 @@ class Answer:
         terms = [term_in_words(term, self.view) for term in merged(table.terms for table in tables)]
         # The median, or the middle one of the at-or-above percentages.
         usual = {"percentile": len(terms) // 2, "levels": len(terms) * 3 // 4}.get(self.view.statistic)
-        return self.choose("term", "Show", terms, terms[usual] if usual else None)
+        return self.choose(f"term.{self.view.measured}", "Show", terms, terms[usual] if usual else None)
+
+    def choose_shares(self, tables: Sequence[ProtectedTable]) -> list[Level]:
+        """A chart has room for every group, so its choice is not that of the tabs which show one."""
+        every = Level(None, "Every group")
+        chosen = self.choose(f"only.{self.view.measured}", "Show", [every, *merged(table.terms for table in tables)])
+        return [] if chosen == every else [chosen]
+
+    def choose_against(self) -> Level:
+        """What the jurisdictions are set against: their total, their average or one of them."""
+        return self.choose("against", "Compare with", [*self.catalogue.summaries, *self.catalogue.jurisdictions])
 
     def choose_across(self, label: str, names: Sequence[str]) -> str:
         """What to compare. A variable becomes the last that groups the students."""
@@ -95,18 +107,11 @@ class Answer:
         options = [Level(cycle, cycle) for cycle in self.chosen_cycles]
         return [self.choose("at", "Cycle", options, options[-1]).in_address]
 
-    def tabulate(self, cycles: list[str], places: list[Level], compares: bool = True) -> list[ProtectedTable]:
-        try:
-            tables = [ProtectedTable(self.catalogue, self.view, cycle, places, compares) for cycle in cycles]
-        except InputError as error:
-            raise Unexplained from error
+    def tabulate(self, cycles: list[str], places: list[Level], compares: bool = True) -> list[TableWithAverage]:
+        tables = [TableWithAverage(self.catalogue, self.view, cycle, places, compares) for cycle in cycles]
         self.cycles, self.variance = cycles, " and ".join(dict.fromkeys(table.variance for table in tables))
         self.places = max(0, *(table.rounding.places for table in tables))
         return tables
-
-
-class Unexplained(Exception):
-    """An error from a pass over the students, whose words may hold their counts or values."""
 
 
 def term_in_words(term: Level, view: View) -> Level:

@@ -2,61 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from groupscore.charts.wording import sentence
 from groupscore.common.errors import InputError, suggestion
 from groupscore.common.names import folded
 from groupscore.data.study import OpenedStudy
+from groupscore.explorer.levels import AVERAGE, Level, levels_of, merged, title_of
 from groupscore.explorer.membership import Membership
+from groupscore.explorer.populations import Populations
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
 from groupscore.lake.variables import BACKGROUND, Variable
 from groupscore.pipeline.cycles.links import TREND
 from groupscore.study.settings import Settings
+from groupscore.tabulation.members import Members
 from groupscore.tabulation.release import Release, has_few_levels
 from groupscore.tabulation.withholding import FEWEST_STUDENTS
 
 CATEGORIES, UNLABELLED_CATEGORIES = 60, 12
-TOGETHER = "_all"
-
-
-@dataclass(frozen=True)
-class Level:
-    """A category, known in every cycle by the text of its code. A total has no `key`."""
-
-    key: str | None
-    label: str = field(compare=False)
-    code: Any = field(default=None, compare=False)
-
-    @property
-    def in_address(self) -> str:
-        return TOGETHER if self.key is None else self.key
-
-
-TOTAL = Level(None, "All students")
-
-
-def levels_of(variable: Variable) -> list[Level]:
-    prefix = "" if variable.is_text else f"{name_in_words(variable.name)} "
-    return [Level(str(code), variable.labels.get(code) or f"{prefix}{code}", code) for code in variable.levels or []]
-
-
-def merged(lists: Iterable[list[Level]]) -> list[Level]:
-    """The levels of several cycles, as the latest that has each labels it."""
-    return list(dict.fromkeys(level for levels in reversed(list(lists)) for level in levels))
-
-
-def name_in_words(name: str) -> str:
-    return sentence(name[:1] + name[1:].replace("_", " "))
-
-
-def within_sentence(title: str) -> str:
-    """A title that starts with an acronym or a code keeps its capitals."""
-    return title[:1].lower() + title[1:] if re.match(r"\w[a-z]", title) else title
 
 
 class _OneRun(Lake):
@@ -76,10 +42,14 @@ class _OneRun(Lake):
 class Catalogue:
     """`published` has each cycle, always with suppression; a study without cycles has one, whose name is empty.
 
-    `variables` gives titles by name. `apart` are those that, beside the jurisdiction, cut independent samples.
+    `variables` gives the titles of those in the `codebook`. `apart` are those that, beside the jurisdiction, cut
+    independent samples. `members` are the jurisdictions in the `average`, if one is offered. `noun` and `plural` say
+    what a jurisdiction is.
     """
 
-    def __init__(self, study: OpenedStudy, lake: Lake, runs: list[Run], only: Collection[str]) -> None:
+    def __init__(
+        self, study: OpenedStudy, lake: Lake, runs: list[Run], only: Collection[str], members: Sequence[Any]
+    ) -> None:
         self.name, self.cycles, self.run = study.settings.name, study.cycles, _newest_whole(runs, study)
         self.lake = _OneRun(lake, self.run)
         self.published = Release.of_cycles(study, self.lake, self.run)
@@ -94,14 +64,28 @@ class Catalogue:
         cutting = {each.name: each for name in columns if (each := self._cutting(name))}
         self.jurisdiction, *self.apart = list(cutting) or [""]
         self.jurisdictions = self._levels_in_all(self.jurisdiction)
+        preset = study.settings.programme
+        are_countries = preset and folded(self.jurisdiction) in map(folded, preset.country)
+        self.noun, self.plural = ("country", "countries") if are_countries else ("jurisdiction", "jurisdictions")
         self.all_jurisdictions = Level(None, "All, by population" if self.independent else "All jurisdictions")
-        self.variables = self._offered(newest_first, only)
+        self.members = self._members(members)
+        self.average = self._average() if self.members else None
+        self.codebook = self._offered(newest_first, only)
+        self.variables = {each.name: title_of(each) for each in self.codebook}
+        tables = [
+            (table, partial(self.variable, cycle))
+            for cycle, each in self.published.items()
+            for table in each.settings.tables
+        ]
+        # Independent samples have no whole that could stand in for their results of all students.
+        self.populations = Populations.of(tables, self._of_samples, "" if self.independent else self.jurisdiction)
         self._memberships: dict[str, Membership] = {}
 
     def membership(self, cycle: str) -> Membership:
         """Variables that fewer students lack come first, so their tables lose least."""
         if cycle not in self._memberships:
-            offered = [each for name in self.variables if (each := self.variable(cycle, name))]
+            names = dict.fromkeys([*self.variables, *self.populations.variables])
+            offered = [each for name in names if (each := self.variable(cycle, name))]
             offered.sort(key=lambda each: -each.valid)
             jurisdiction = self.variable(cycle, self.jurisdiction)
             self._memberships[cycle] = Membership(self.published[cycle], offered, jurisdiction)
@@ -118,15 +102,39 @@ class Catalogue:
         return variable if variable.levels else replace(variable, levels=sorted(found))
 
     def title(self, name: str) -> str:
-        return "Jurisdiction" if name == self.jurisdiction else self.variables[name]
+        return self.noun.capitalize() if name == self.jurisdiction else self.variables[name]
 
     @property
-    def usual_variable(self) -> str | None:
+    def summaries(self) -> list[Level]:
+        """What a jurisdiction can be set against, besides another. The usual one is first."""
+        if not self.average:
+            return [self.all_jurisdictions]
+        return [self.average, self.all_jurisdictions]
+
+    def with_members(self, places: Sequence[Level]) -> list[Level]:
+        """The jurisdictions and the total that must be estimated for these places."""
+        own = [place for place in places if place != self.average]
+        return list(dict.fromkeys([*own, *self.members])) if self.average in places else own
+
+    def usual_variable(self, without: Collection[str]) -> str | None:
         """One to start with: as in the report, or else the first that has few groups, and labels if any has."""
         known = [each for name in self.variables if (each := self.variable(self.usual_cycle, name))]
         few = sorted(filter(has_few_levels, known), key=lambda each: not each.labels)
         names = (each.name for each in [*self.published[self.usual_cycle].reporting_groups, *few])
-        return next((name for name in names if name in self.variables and name not in self.apart), None)
+        return next((name for name in names if name in self.variables and name not in [*self.apart, *without]), None)
+
+    def _members(self, given: Sequence[Any]) -> list[Level]:
+        if not given:
+            return self.jurisdictions if self.independent else []
+        if not self.jurisdiction:
+            raise InputError("`members` are jurisdictions, such as countries, and this study has only one.")
+        codes = Members.of(self.published[self.usual_cycle], self.jurisdiction, given).labels or {}
+        return [each for each in self.jurisdictions if each.code in codes]
+
+    def _average(self) -> Level:
+        """Its code is the commands': a column of numbers cannot take a word."""
+        code = "average" if isinstance(self.members[0].code, str) else None
+        return Level(AVERAGE, f"Average of {len(self.members)} {self.plural}", code)
 
     def _cutting(self, name: str) -> Variable | None:
         return self.variable(self.usual_cycle, name) if len(self._levels_in_all(name)) > 1 else None
@@ -134,7 +142,7 @@ class Catalogue:
     def _levels_in_all(self, name: str) -> list[Level]:
         return merged(levels_of(each) for cycle in self.published if (each := self.variable(cycle, name)))
 
-    def _offered(self, newest_first: list[Release], only: Collection[str]) -> dict[str, str]:
+    def _offered(self, newest_first: list[Release], only: Collection[str]) -> list[Variable]:
         found: dict[str, Variable] = {}
         for published in newest_first:
             for each in published.ingested.variables:
@@ -144,7 +152,7 @@ class Catalogue:
             known = suggestion(name, (each.name for each in found.values()))
             raise InputError(f"The explorer cannot offer '{name}': it is no background variable of few groups. {known}")
         wanted = set(map(folded, [*only, *self.apart])) if only else found.keys()
-        return {each.name: each.label or name_in_words(each.name) for key, each in found.items() if key in wanted}
+        return [each for key, each in found.items() if key in wanted]
 
 
 def _newest_whole(runs: list[Run], study: OpenedStudy) -> Run:

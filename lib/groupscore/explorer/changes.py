@@ -10,10 +10,13 @@ import numpy as np
 
 from groupscore.analyses.trend.changes import trend
 from groupscore.analyses.trend.link_variance import added_by_links
-from groupscore.explorer.catalogue import Catalogue, Level
+from groupscore.common.errors import InputError
+from groupscore.explorer.catalogue import Catalogue
+from groupscore.explorer.levels import Level, name_in_words
 from groupscore.explorer.perturbation import rounded, tested
 from groupscore.explorer.protected import WITHHELD, Row
-from groupscore.explorer.view import Unsuitable, View
+from groupscore.explorer.refusals import Unsuitable
+from groupscore.explorer.view import View
 from groupscore.files.values import code_text
 from groupscore.pipeline.cycles.links import TREND
 from groupscore.study.cycles import Cycles
@@ -31,17 +34,28 @@ class _Some(Cycles):
 def require_links(catalogue: Catalogue, view: View, names: list[str]) -> None:
     """Refuse, before any pass, a trend whose link error is missing or mistyped."""
     if not catalogue.cycles or TREND not in catalogue.run.stages:
-        raise Unsuitable("The published run has not linked its cycles, so it has no trend.")
-    catalogue.cycles.check_link_errors(catalogue.scores)
+        raise Unsuitable("These cycles are not on one scale, so no trend can be shown.")
     for cycle, name in product(names, [catalogue.jurisdiction, *view.by]):
         levels = (variable.levels if (variable := catalogue.variable(cycle, name)) else None) or []
         if len(set(map(code_text, levels))) < len(levels):
-            raise Unsuitable(f"Cycle {cycle} spells a value of {name} in two ways, so it cannot be matched over time.")
+            raise Unsuitable(
+                f"Cycle {cycle} spells a value of '{catalogue.title(name)}' in two ways, so it has no trend."
+            )
+    cuts = [catalogue.published[name].cuts_of(view.score) for name in names]
+    if view.statistic == "levels" and any(each != cuts[0] for each in cuts):
+        raise Unsuitable("These cycles have different achievement levels. Choose another statistic, or other cycles.")
     # A statistic with no formula for it is taken to move with the scores.
     by_shift, _ = view.measure.link_sensitivity(np.zeros(1), [""]) or (1, None)
     shift = {view.score: np.array([[by_shift, 0]], float)}
-    for earlier in names[:-1]:
-        added_by_links(catalogue.cycles, catalogue.run.stages[TREND].details, names[-1], shift, earlier, shift)
+    try:
+        catalogue.cycles.check_link_errors(catalogue.scores)
+        for earlier in names[:-1]:
+            added_by_links(catalogue.cycles, catalogue.run.stages[TREND].details, names[-1], shift, earlier, shift)
+    except InputError as error:
+        raise Unsuitable(
+            f"Changes in {name_in_words(view.score)} cannot be tested, because the error of linking these cycles is "
+            "not known. Choose other cycles, or read each cycle's results under Table."
+        ) from error
 
 
 def changes(
@@ -61,7 +75,7 @@ def changes(
     variance = ""
     for by_place in {point.cell[0].key is not None for point in shown}:
         columns = [catalogue.jurisdiction, *by] if by_place else by
-        request = view.request(columns, catalogue.independent and not by_place)
+        request = view.request(catalogue, columns, catalogue.independent and not by_place)
         result = trend(catalogue.lake, cycles, request, groups, latest, False)
         keys = ["against", *map(result.code_column, columns), *([] if view.shares else ["term"])]
         for row in range(result.length):

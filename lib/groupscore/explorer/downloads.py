@@ -1,18 +1,21 @@
-"""An answer as a file, with the columns that the commands give."""
+"""An answer as a file, with the columns that the commands give, and then those that say where it came from."""
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from groupscore.charts.wording import method_in_words
 from groupscore.explorer.answers import Answer
-from groupscore.explorer.catalogue import Level
+from groupscore.explorer.levels import Level
 from groupscore.explorer.protected import ESTIMATES
 from groupscore.files.writers.choice import write_table
 from groupscore.files.writers.labelled import Labelled
 from groupscore.results.result import Result
+from groupscore.tabulation.members import RANKS
 
 MEDIA_TYPES = {
     "csv": "text/csv; charset=utf-8",
@@ -26,13 +29,18 @@ _DIFFERENCES = (
 
 def as_result(answer: Answer) -> Result:
     """A total has an empty code."""
-    rows, view = answer.rows, answer.view
-    columns: dict[str, Any] = {"term": ["percent" if view.shares else row.term.key for row in rows]}
-    numbers: tuple[str, ...] = ESTIMATES
+    rows, view, catalogue = answer.rows, answer.view, answer.catalogue
+    columns: dict[str, Any] = {"score": [view.score] * len(rows), "statistic": [view.statistic] * len(rows)}
+    columns["term"] = ["percent" if view.shares else row.term.key for row in rows]
     if view.tab not in ("chart", "table"):
-        numbers = (*_DIFFERENCES, "link_error", "flag") if view.tab == "trend" else (*_DIFFERENCES, "flag")
         columns = _codes_and_labels("against", [row.against for row in rows]) | columns
-    result = Result(columns | {name: [row.values.get(name) for row in rows] for name in numbers}, answer.variance)
+    columns |= {name: [row.values.get(name) for row in rows] for name in _numbers(answer)}
+    origin = {
+        "population": view.students(catalogue).label,
+        "method": f"{method_in_words(answer.variance)}; moved at random and rounded to protect students",
+        "run": catalogue.run.run,
+    }
+    result = Result(columns | {name: [text] * len(rows) for name, text in origin.items()}, answer.variance)
 
     first = {"cycle": [row.cycle for row in rows]} if answer.catalogue.cycles else {}
     named = {name: [row.cell[axis] for row in rows] for axis, name in enumerate(answer.names) if name}
@@ -43,6 +51,20 @@ def as_result(answer: Answer) -> Result:
         first["gap"] = [answer.subject] * len(rows)
     groups = {key: values for each in named.items() for key, values in _codes_and_labels(*each).items()}
     return result.with_keys(first).grouped(groups).with_keys(first)
+
+
+def _numbers(answer: Answer) -> list[str]:
+    tab = answer.view.tab
+    names = list(ESTIMATES[:-1] if tab in ("chart", "table") else _DIFFERENCES)
+    if any("members" in row.values for row in answer.rows):
+        names.append("members")
+    return [*names, *{"trend": ["link_error"], "map": RANKS}.get(tab, []), "flag"]
+
+
+def file_name(answer: Answer, form: str) -> str:
+    view, catalogue = answer.view, answer.catalogue
+    words = f"{catalogue.name} {view.score} {view.statistic} {view.tab} run {catalogue.run.run}"
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', words).strip('-')}.{form}"
 
 
 def _codes_and_labels(name: str, levels: Sequence[Level | None]) -> dict[str, Any]:

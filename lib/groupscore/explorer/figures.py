@@ -5,24 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from groupscore.charts.panels import Bands, Intervals, Series, Stub
 from groupscore.common.arrays import Floats
 from groupscore.explorer.answers import Answer
-from groupscore.explorer.catalogue import TOTAL, Level
+from groupscore.explorer.levels import TOTAL, Level
 from groupscore.explorer.protected import Cell, Row
 from groupscore.explorer.wording import Wording
 
-ROWS, PANELS, SERIES = 400, 60, 6
+ROWS, PANELS, SERIES = 1_000, 60, 6
+
+
+class Standing(NamedTuple):
+    """A jurisdiction's estimate, its test against another, and the finding."""
+
+    point: Row
+    test: Row | None
+    verdict: str
 
 
 def named(cell: Cell, answer: Answer) -> list[Level]:
-    """A cell's levels, less the jurisdiction where there is none, what a gap compares and a map's one group."""
-    if answer.view.tab == "map":
-        return [cell[0]]
+    """A cell's levels, less the jurisdiction where there is none, and what a gap compares."""
     levels = list(cell if answer.catalogue.jurisdiction else cell[1:])
     is_gap = answer.view.tab in ("gap", "trend") and answer.axis
     return (levels[:-1] if is_gap else levels) or [TOTAL]
@@ -31,13 +37,16 @@ def named(cell: Cell, answer: Answer) -> list[Level]:
 def intervals(answer: Answer, words: Wording) -> Intervals:
     """A row for each estimate or gap, under the heading of its outer groups. A cell's cycles stand together."""
     order = {cell: place for place, cell in enumerate(dict.fromkeys(row.cell for row in answer.rows))}
-    rows, stubs = sorted(answer.rows, key=lambda row: order[row.cell]), []
+    terms = {term: place for place, term in enumerate(dict.fromkeys(row.term for row in answer.rows))}
+    rows, stubs = sorted(answer.rows, key=lambda row: (order[row.cell], terms[row.term])), []
     for row in rows:
         levels = named(row.cell, answer)
+        if len(terms) > 1:
+            levels.append(row.term)
         names = [each.label for each in levels] + ([row.cycle] if len(answer.cycles) > 1 else [])
         # A total of totals is named once.
         heading = [name for name, following in pairwise(names) if not name == following == TOTAL.label]
-        stubs.append(Stub(names[-1], " · ".join(heading), levels[-1].key is None))
+        stubs.append(Stub(names[-1], " · ".join(heading), levels[-1].is_summary))
     of_gaps = answer.view.tab == "gap"
     series = Series(
         "",
@@ -85,11 +94,25 @@ def _numbers(rows: Sequence[Row]) -> tuple[Floats, Floats, Floats]:
 def matrix(answer: Answer) -> tuple[list[Row], dict[tuple[Level | None, Level | None], tuple[Row, int]]]:
     """The groups from highest to lowest, and each ordered pair's test with its sign. The withheld are not ranked."""
     axis = answer.axis or 0
-    ranked = sorted(answer.points, key=lambda row: math.inf if (own := row.number("estimate")) is None else -own)
+    ranked = sorted(answer.points, key=_downwards)
     tests: dict[tuple[Level | None, Level | None], tuple[Row, int]] = {}
     for row in answer.rows:
         tests[row.cell[axis], row.against], tests[row.against, row.cell[axis]] = (row, 1), (row, -1)
     return ranked, tests
+
+
+def standings(answer: Answer, words: Wording) -> list[Standing]:
+    """A map's jurisdictions from highest to lowest. The one that the others are compared with has no test."""
+    against, *points = answer.points
+    found = [] if against.cell[0].is_summary else [Standing(against, None, "chosen")]
+    for point, test in zip(points, answer.rows, strict=True):
+        found.append(Standing(point, test, "untested" if test.withheld and not point.withheld else words.verdict(test)))
+    return sorted(found, key=lambda each: (_downwards(each.point), each.point.number("rank") or math.inf))
+
+
+def _downwards(row: Row) -> float:
+    estimate = row.number("estimate")
+    return math.inf if estimate is None else -estimate
 
 
 def by_cell(rows: Iterable[Row]) -> dict[tuple[str, Cell], dict[Level, Row]]:

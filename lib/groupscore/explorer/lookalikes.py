@@ -57,7 +57,7 @@ class Lookalikes:
         apart: Collection[str],
         cycles: int,
     ) -> None:
-        self._members, self._among, self._least, self._rounding = members, among, least, rounding
+        self._members, self.among, self._least, self._rounding = members, among, least, rounding
         self._jurisdiction, self._apart = jurisdiction, apart
         self._copies = cycles * len(members.spans) * math.prod(len(members.rows[name]) - 1 for name in apart)
         # For each group, its variable's place in the order, which for all students is 0, and how many levels that has.
@@ -83,6 +83,17 @@ class Lookalikes:
             if not found and cell.span != _ALL:
                 found = self._tells_in_all(cell, pairs)
             exposed[*place] = found
+        return exposed
+
+    def exposed_in_part(self, part: Bits, names: Sequence[str], showable: Bools) -> Bools:
+        """As `exposed`, for a table of only some students, against the others' cells over all jurisdictions."""
+        totals = [self._members.rows[name][-1] for name in {*names} - {self._jurisdiction, *self._apart}]
+        exposed, cells = np.zeros_like(showable), self._cells(np.array(totals, np.int64))
+        for place in np.argwhere(showable).tolist():
+            cell = self._cell(names, place, showable.shape, cells)
+            if cell.span != _ALL:
+                cell = replace(cell, students=cell.students & part)
+                exposed[*place] = self._tells_in_all(cell, self._candidates(cell))
         return exposed
 
     def telling(
@@ -152,7 +163,7 @@ class Lookalikes:
     def _tells_in_all(self, cell: _Cell, pairs: Ints) -> bool:
         """Against the pairs' cells over all jurisdictions, whose sizes alone rule nearly all of them out."""
         whole = replace(cell, span=_ALL)
-        fewest = self._sizes[pairs].sum(axis=1) - self._sizes[0] - count(self._among & ~cell.among)
+        fewest = self._sizes[pairs].sum(axis=1) - self._sizes[0] - count(self.among & ~cell.among)
         return self._tells(whole, self._alike(whole, pairs[fewest < count(cell.students) + self._least])[0])
 
     def _order(self, pairs: Ints) -> Ints:
@@ -165,7 +176,7 @@ class Lookalikes:
         return self._levels[groups].prod(axis=-1) * self._copies
 
     def _cell(self, names: Sequence[str], place: list[int], shape: Sequence[int], cells: Floats) -> _Cell:
-        members, students, among, span = self._members, self._among.copy(), self._among.copy(), _ALL
+        members, students, among, span = self._members, self.among.copy(), self.among.copy(), _ALL
         for name, level, size in zip(names, place, shape, strict=True):
             if name != self._jurisdiction:
                 students &= members.groups[members.rows[name][level]]

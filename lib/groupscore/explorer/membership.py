@@ -15,6 +15,7 @@ from groupscore.common.arrays import Floats, Ints
 from groupscore.common.batches import Sums
 from groupscore.data.cells import Cells
 from groupscore.data.published import Published
+from groupscore.data.selection import Filter
 from groupscore.data.students import Outcome
 from groupscore.engine.tables import values_of
 from groupscore.lake.variables import Variable
@@ -44,6 +45,14 @@ class Membership:
         self.scored = dict(zip(scores, scored, strict=True))
         self.spans = {place: slice(*ends) for place, ends in zip(found, pairwise(words), strict=True)}
         self.weights = np.vstack(weights)
+
+    def passing(self, where: Filter) -> Bits:
+        """The students who meet conditions on these variables."""
+        students: Bits = self.groups[0].copy()
+        for variable, codes in where.conditions:
+            rows = [self.rows[variable.name][(variable.levels or []).index(code)] for code in codes]
+            students &= np.bitwise_or.reduce(self.groups[rows])
+        return students
 
 
 def count(sets: Bits) -> Ints:

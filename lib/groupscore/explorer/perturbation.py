@@ -7,6 +7,7 @@ one student are moved independently, so subtracting them magnifies the moves and
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,6 +76,11 @@ class Move:
     def __sub__(self, other: Move) -> Move:
         return Move(self.shift - other.shift, self.variance + other.variance)
 
+    @classmethod
+    def average(cls, moves: Sequence[Move]) -> Move:
+        count = len(moves)
+        return cls(sum(each.shift for each in moves) / count, sum(each.variance for each in moves) / count**2)
+
 
 class Perturbation:
     """Moves and rounds the numbers of one table. `keys` (target, term) are those of the students that `n` counts.
@@ -98,16 +104,8 @@ class Perturbation:
         """The numbers of a cell as they are served."""
         error, percentage = self._error(exact, target), self._plan.measure.statistic.is_percentage
         shift = _MOST * error * self._of_estimates[target, term]
-        low, high = (0, 100) if percentage else (-math.inf, math.inf)
-        # The interval goes with the rounded estimate, or its ends would tell how that was rounded.
-        served = self.rounding("estimate", exact["estimate"] + shift)
-        moved: Values = {
-            name: min(max(served + (exact[name] - exact["estimate"]), low), high)
-            for name in ("estimate", "ci_low", "ci_high")
-            if name in exact
-        }
-        moved |= _counts(exact, self._of_counts[target, term])
-        return rounded(exact | moved, self.rounding), Move(shift, (_TYPICAL * error) ** 2)
+        served = moved(exact, shift, self.rounding, percentage) | _counts(exact, self._of_counts[target, term])
+        return rounded(exact | served, self.rounding), Move(shift, (_TYPICAL * error) ** 2)
 
     def difference(self, exact: Values, targets: list[int], term: int) -> tuple[Values, Move]:
         """Each side is as it is served alone, and the difference moves with them."""
@@ -127,6 +125,17 @@ class Perturbation:
         share, percentage = exact["estimate"], self._plan.measure.statistic.is_percentage
         variance = abs(share * (100 - share)) if percentage else self.rounding.sd**2
         return math.sqrt(variance / self._students[target])
+
+
+def moved(exact: Values, shift: float, rounding: Rounding, is_percentage: bool) -> Values:
+    """The interval goes with the rounded estimate, or its ends would tell how that was rounded."""
+    low, high = (0, 100) if is_percentage else (-math.inf, math.inf)
+    served = rounding("estimate", exact["estimate"] + shift)
+    return {
+        name: min(max(served + (exact[name] - exact["estimate"]), low), high)
+        for name in ("estimate", "ci_low", "ci_high")
+        if name in exact
+    }
 
 
 def _counts(exact: Values, draw: float) -> Values:

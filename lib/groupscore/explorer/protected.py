@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import combinations, compress, product
+from functools import cached_property
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
 
-from groupscore.common.arrays import Bools
-from groupscore.explorer.catalogue import TOTAL, Catalogue, Level, levels_of
-from groupscore.explorer.lookalikes import Lookalikes
+from groupscore.common.arrays import Bools, Ints
+from groupscore.explorer.catalogue import Catalogue
+from groupscore.explorer.disclosure import Disclosure
+from groupscore.explorer.levels import TOTAL, Level, levels_of
 from groupscore.explorer.perturbation import Move, Perturbation, with_keys
 from groupscore.explorer.view import View
-from groupscore.lake.variables import Variable
+from groupscore.results.replicates import picked
+from groupscore.survey.variance import Replicated
 from groupscore.tabulation.cell_check import checked
 from groupscore.tabulation.differences import differences
-from groupscore.tabulation.differencing import Together
 from groupscore.tabulation.estimates import estimates_of
 from groupscore.tabulation.reported import with_conditioning_note
-from groupscore.tabulation.rounding import Rounding
 from groupscore.tabulation.tabulation import CellResults, Tabulation, tabulate
-from groupscore.tabulation.withholding import Counts, counting, with_totals
+from groupscore.tabulation.withholding import Counts, with_totals
 
 WITHHELD = "suppressed: too few students, or it would reveal such a group"
 ESTIMATES = ("estimate", "se", "df", "ci_low", "ci_high", "n", "weighted_n", "flag")
@@ -67,6 +67,7 @@ class ProtectedTable:
         For the chart and the table, the totals of the last variable, of the last two and so on are estimated too.
         """
         self.cycle, self._published = cycle, catalogue.published[cycle]
+        self.members, places, population = catalogue.members, catalogue.with_members(places), view.students(catalogue)
         self._by_place = any(place.key is not None for place in places)
         names = [catalogue.jurisdiction, *view.by] if self._by_place else view.by
         variables = [variable for name in names if (variable := catalogue.variable(cycle, name))]
@@ -77,16 +78,14 @@ class ProtectedTable:
 
         def plan_of(wanted: Bools) -> Tabulation:
             pooled = catalogue.independent and catalogue.jurisdiction and (not self._by_place or wanted[-1].any())
-            request = view.request(view.by[len(view.groups) :], bool(pooled))
+            request = view.request(catalogue, view.by[len(view.groups) :], bool(pooled))
             plan = checked(self._published, Tabulation.plan(self._published, request, with_totals(grouping, wanted)))
             return replace(plan, support=replace(plan.support, covers=False), wants_intervals=not compares)
 
         layers = list(self._layers(places))
-        self._plan = plan = plan_of(np.logical_or.reduce(layers))
-        coarser = _coarser(grouping, self._published.ingested.students)
-        related = [*([*each, *variables[len(grouping) :]] for each in coarser), variables]
-        counters = [counting(plan, each) for each in related]
-        counters[-1] = with_keys(counters[-1], self._published)
+        self.plan = plan = plan_of(np.logical_or.reduce(layers))
+        disclosure = Disclosure(catalogue, view, cycle, plan, variables)
+        counters = [*disclosure.counters[:-1], with_keys(disclosure.counters[-1], self._published)]
         if view.measure.has_own_passes and not (compares or plan.pooled):
             # A search copies a student's replicate weights for each total that holds them, so the layers take turns.
             counted = tabulate(self._published, counters)
@@ -99,11 +98,15 @@ class ProtectedTable:
         self._groups = np.concatenate([each.groups for each in self._results])
         self._targets = {group: target for target, group in enumerate(self._groups.tolist())}
 
-        counts = [Counts.of(*pair) for pair in zip(counted, related, strict=True)]
+        counts, hidden = Counts.of(counted[-1], variables), disclosure.hidden(counted)
         self.rounding = self._published.rounding(view.score, view.statistic)
-        hidden = _hidden(catalogue, view, cycle, related, Together.of(self._published, counters, counts, ()))
         nameable = [
-            list(compress(levels_of(each), counts[-1].nameable(axis, each))) for axis, each in enumerate(variables)
+            [
+                level
+                for level in compress(levels_of(each), counts.nameable(axis, each))
+                if population.holds(each.name, level)
+            ]
+            for axis, each in enumerate(variables)
         ]
         self.levels = nameable[1 if self._by_place else 0 : len(grouping)]
         if plan.shares_of:
@@ -113,7 +116,7 @@ class ProtectedTable:
             self.terms, hidden = [Level(term, term, term) for term in plan.measure.terms], hidden[..., None]
             self._terms = {term: place for place, term in enumerate(self.terms)}
         self._hidden = np.broadcast_to(hidden.reshape(-1, hidden.shape[-1]), (hidden[..., 0].size, len(self._terms)))
-        self._perturbation = self._keyed(counted[-1], counts[-1])
+        self._perturbation = self._keyed(counted[-1], counts)
 
     def cells(self, places: Iterable[Level]) -> list[Cell]:
         """Each jurisdiction's cells, with every total before its parts."""
@@ -126,14 +129,7 @@ class ProtectedTable:
         return [(place, *group) for place in places for group in groups]
 
     def estimates(self, cells: Iterable[Cell], terms: Sequence[Level]) -> list[Row]:
-        found = [estimates_of(self._plan, each) for each in self._results]
-        columns = {name: np.concatenate([each.columns[name] for each in found]).tolist() for name in ESTIMATES}
-        flags = np.array(columns["flag"], object)
-        columns["flag"] = with_conditioning_note(flags, self._published, self._plan).tolist()
-        present = np.ones((len(self._targets), len(self._terms)), bool)
-        if self._plan.shares_of:
-            present = self._results[0].counts[:, 1:] > 0
-        rows = present.cumsum().reshape(present.shape) - 1
+        columns, rows = self._columns, self._rows
 
         def served(cell: Cell, target: int, term: Level) -> Row:
             if not self._shows(target, term):
@@ -151,8 +147,8 @@ class ProtectedTable:
         shown = [row for row, both in enumerate(sides.tolist()) if all(self._shows(side, term) for side in both)]
         rows = [Row(self.cycle, a, term, {"flag": WITHHELD}, b[axis]) for a, b in pairs]
         if shown:
-            found = differences(self._plan, self._results[0], sides[shown], [1, -1], ["a", "b"]).grids
-            found["flag"] = with_conditioning_note(found["flag"], self._published, self._plan)
+            found = differences(self.plan, self._results[0], sides[shown], [1, -1], ["a", "b"]).grids
+            found["flag"] = with_conditioning_note(found["flag"], self._published, self.plan)
             columns = {
                 name: np.broadcast_to(values, found["estimate"].shape)[:, self._terms[term]].tolist()
                 for name, values in found.items()
@@ -164,13 +160,39 @@ class ProtectedTable:
                 rows[row] = replace(rows[row], values=values, move=move)
         return rows
 
+    def replicated(self, rows: Sequence[Row]) -> Replicated:
+        """A target for each of these estimates, which are shown, and are of one group in several jurisdictions."""
+        targets = np.array([self._target(row.cell) for row in rows])
+        starts = np.cumsum([0, *(len(each.groups) for each in self._results)])
+        layer, term = np.searchsorted(starts, targets[0], side="right") - 1, self._terms[rows[0].term]
+        found = picked(self._results[layer].replicated, targets - starts[layer], np.full(len(rows), term))
+        if self.plan.design.is_simple:
+            found = replace(found, most_df=np.array(self._columns["df"], float)[self._rows[targets, term], None])
+        return found.imputed_apart() if self.plan.imputed_apart else found
+
+    @cached_property
+    def _columns(self) -> dict[str, list[Any]]:
+        """The exact estimates, in the order of `_rows`."""
+        found = [estimates_of(self.plan, each) for each in self._results]
+        columns = {name: np.concatenate([each.columns[name] for each in found]).tolist() for name in ESTIMATES}
+        flags = np.array(columns["flag"], object)
+        return columns | {"flag": with_conditioning_note(flags, self._published, self.plan).tolist()}
+
+    @cached_property
+    def _rows(self) -> Ints:
+        """Axes (target, term). A category that a target has no student in has no row."""
+        present = np.ones((len(self._targets), len(self._terms)), bool)
+        if self.plan.shares_of:
+            present = self._results[0].counts[:, 1:] > 0
+        return present.cumsum().reshape(present.shape) - 1
+
     def _keyed(self, counted: CellResults, counts: Counts) -> Perturbation:
         """For shares the counts have one more axis, whose total is the cell."""
-        keys, width = np.zeros_like(counts.students), len(self._terms) + 1 if self._plan.shares_of else 1
+        keys, width = np.zeros_like(counts.students), len(self._terms) + 1 if self.plan.shares_of else 1
         keys.flat[counted.groups] = counted.counts[:, 1]
         keys, students = (each.reshape(-1, width)[self._groups] for each in (keys, counts.students))
-        own = keys[:, :-1] if self._plan.shares_of else np.repeat(keys, len(self._terms), axis=1)
-        return Perturbation(self._plan, self.rounding, own, keys[:, -1:], students[:, -1])
+        own = keys[:, :-1] if self.plan.shares_of else np.repeat(keys, len(self._terms), axis=1)
+        return Perturbation(self.plan, self.rounding, own, keys[:, -1:], students[:, -1])
 
     def _shows(self, target: int, term: Level) -> bool:
         known = target >= 0 and term in self._terms
@@ -198,33 +220,3 @@ class ProtectedTable:
             layer, totals = np.zeros(shape, bool), len(shape) - len(start) - depth
             layer[tuple(start + [slice(-1)] * depth + [slice(-1, None)] * totals)] = True
             yield layer
-
-
-def _hidden(catalogue: Catalogue, view: View, cycle: str, tables: list[list[Variable]], together: Together) -> Bools:
-    """What the last table withholds, given all others on offer. Shares are set against those of the same variable."""
-    members, published = catalogue.membership(cycle), catalogue.published[cycle]
-    among = members.scored[published.outcome(view.score).name] if view.score else members.groups[0]
-    rounding = published.rounding(view.score)
-    if view.shares:
-        rounding = Rounding.of_percentages()
-        among = among & members.groups[members.rows[tables[-1][-1].name][-1]]
-    place = catalogue.variable(cycle, catalogue.jurisdiction)
-    apart = [each.name for name in catalogue.apart if (each := catalogue.variable(cycle, name))]
-    least, cycles = published.settings.reporting.min_students, len(catalogue.published)
-    lookalikes = Lookalikes(members, among, least, rounding.blur, place.name if place else "", apart, cycles)
-    found, tellings = [], []
-    for variables, own in zip(tables, together.tables, strict=True):
-        names = [each.name for each in variables]
-        if view.shares:
-            found.append(lookalikes.exposed(names[:-1], ~own.small[..., -1])[..., None] & ~own.small)
-        else:
-            found.append(lookalikes.exposed(names, ~own.small))
-        tellings.append(partial(lookalikes.telling, names, own.small.shape, view.shares))
-    return together.hidden(found, lambda earlier: tellings[len(earlier)])[-1]
-
-
-def _coarser(variables: list[Variable], students: int) -> Iterator[list[Variable]]:
-    """The tables whose totals hold more students than this one's: those without a variable that some students lack."""
-    whole = [each for each in variables if each.valid >= students]
-    lacked = sorted((each for each in variables if each.valid < students), key=lambda each: each.name)
-    return ([*whole, *kept] for count in range(len(lacked)) for kept in combinations(lacked, count))

@@ -5,11 +5,11 @@ from typing import Annotated
 from groupscore.data.study import OpenedStudy
 from groupscore.explorer.server import Server
 from groupscore.explorer.source import Source
-from groupscore.study.options import Names, Option, Request
+from groupscore.study.options import MemberCodes, Names, Option, Request
 
 
 class ExploreRequest(Request):
-    """Serve a web page for exploring the published run: tables, charts, gaps, a map and trends.
+    """Serve a web page for exploring the published run: tables, charts, gaps, a map, ranks and trends.
 
     Returns
     -------
@@ -33,6 +33,7 @@ class ExploreRequest(Request):
     token: Annotated[bool, Option("Without the token, every user of this machine is let in.")] = True
     allow_hosts: Annotated[Names, Option("Other names that it is reached by.", "--allow-host", "NAME")] = []
     variables: Annotated[Names, Option("Offer only these.", metavar="COL,COL")] = []
+    members: MemberCodes = []
 
     def run(self, study: OpenedStudy) -> Server:
-        return Server(Source(study, self.variables), self.host, self.port, self.token, self.allow_hosts)
+        return Server(Source(study, self.variables, self.members), self.host, self.port, self.token, self.allow_hosts)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
-from groupscore.common import limits
+from groupscore.common.errors import listing
 from groupscore.common.names import folded
-from groupscore.data.published import Published
-from groupscore.explorer.catalogue import Catalogue, Level
-from groupscore.explorer.view import Unsuitable, View
+from groupscore.explorer.catalogue import Catalogue
+from groupscore.explorer.levels import Level, levels_of, name_in_words
+from groupscore.explorer.refusals import Refused, Unsuitable
+from groupscore.explorer.view import View
 from groupscore.tabulation.tabulation import Tabulation
 from groupscore.tabulation.withholding import MOST_CELLS
 
@@ -20,28 +21,57 @@ _SEARCH = 4
 
 
 def require_possible(catalogue: Catalogue, view: View, cycles: list[str], places: list[Level]) -> None:
-    rows, numbers, by_place = 0, 0, any(place.key is not None for place in places)
+    rows, numbers, estimated = 0, 0, catalogue.with_members(places)
+    by_place = any(place.key is not None for place in estimated)
     for cycle in cycles:
-        published, sizes = catalogue.published[cycle], []
-        if view.score and folded(view.score) not in map(folded, published.scores):
-            raise Unsuitable(f"Cycle {cycle} has no score '{view.score}'. Choose other cycles, or another score.")
-        view.measure.check(view.request(view.by, False), published.settings)
-        for name in [catalogue.jurisdiction, *view.by] if by_place else view.by:
-            if not (variable := catalogue.variable(cycle, name)):
-                raise Unsuitable(f"Cycle {cycle} does not have '{catalogue.title(name)}'. Choose other cycles.")
-            sizes.append(len(variable.levels or []) + 1)
+        _require_in_cycle(catalogue, view, cycle, by_place)
+        # What a population's table withholds is found in a table with the population's variables.
+        further = [name for name in view.students(catalogue).levels if name not in view.by]
+        size = {
+            name: len(variable.levels or []) + 1
+            for name in (catalogue.jurisdiction, *view.by, *further)
+            if (variable := catalogue.variable(cycle, name))
+        }
+        own, populations = math.prod(size[name] for name in view.by), math.prod(size[name] for name in further)
+        jurisdictions = size[catalogue.jurisdiction] if by_place else 1
+        apart = catalogue.populations.of_jurisdictions
+        copies = max(jurisdictions, populations) if apart else jurisdictions * populations
+        most = PERCENTILE_CELLS if view.measure.has_own_passes else MOST_CELLS
         remedy = "Choose fewer variables, or ones with fewer groups."
         if by_place:
-            remedy += " Every jurisdiction counts, unless only their total is chosen."
-        most = PERCENTILE_CELLS if view.measure.has_own_passes else MOST_CELLS
-        limits.require_within(math.prod(sizes), most, "cells in this table, with its totals", remedy)
-        sizes = sizes[1:] if by_place else sizes
-        rows += len(places) * math.prod(sizes)
-        cells = math.prod(size - 1 for size in sizes[: len(view.groups)])
-        numbers += cells * _copies(catalogue, view, places) * _totals_of_a_cell(published, view)
-    remedy = "Choose fewer jurisdictions, cycles or variables."
-    limits.require_within(rows, ROWS, "rows to show", remedy)
-    limits.require_within(numbers // 10**6, MILLIONS, "million numbers behind this table's errors", remedy)
+            remedy += f" Every {catalogue.noun} counts, unless only their total is chosen."
+        require_at_most(own * jurisdictions, most, "cells", remedy)
+        require_at_most(own * copies, MOST_CELLS, "cells", remedy)
+        rows += len(places) * own
+        cells = math.prod(size[name] - 1 for name in view.groups)
+        numbers += cells * _copies(catalogue, view, estimated) * _totals_of_a_cell(catalogue, view, cycle)
+    remedy = f"Choose fewer {catalogue.plural}, cycles or variables."
+    require_at_most(rows, ROWS, "rows", remedy)
+    require_at_most(numbers // 10**6, MILLIONS, "million numbers for its standard errors", remedy)
+
+
+def require_at_most(count: int, most: int, what: str, remedy: str) -> None:
+    if count > most:
+        raise Refused(f"This table is too large: it needs {count:,} {what}, and can have {most:,}. {remedy}")
+
+
+def _require_in_cycle(catalogue: Catalogue, view: View, cycle: str, by_place: bool) -> None:
+    published, score, population = catalogue.published[cycle], name_in_words(view.score), view.students(catalogue)
+    if view.score and folded(view.score) not in map(folded, published.scores):
+        raise Unsuitable(f"Cycle {cycle} has no score '{score}'. Choose other cycles, or another score.")
+    if view.statistic == "levels" and not published.cuts_of(view.score):
+        others = [name_in_words(name) for name in catalogue.scores if published.cuts_of(name)]
+        remedy = f"Choose another statistic, or a score that has them: {listing(others)}."
+        raise Unsuitable(
+            f"{score} has no achievement levels{f' in {cycle}' if cycle else ''}. "
+            + (remedy if others else "Choose another statistic.")
+        )
+    for name in [catalogue.jurisdiction, *view.by] if by_place else view.by:
+        if not catalogue.variable(cycle, name):
+            raise Unsuitable(f"Cycle {cycle} does not have '{catalogue.title(name)}'. Choose other cycles.")
+    for name, levels in population.levels.items():
+        if not (variable := catalogue.variable(cycle, name)) or set(levels) - set(levels_of(variable)):
+            raise Unsuitable(f"Cycle {cycle} does not have the population '{population.label}'. Choose other cycles.")
 
 
 def _copies(catalogue: Catalogue, view: View, places: list[Level]) -> int:
@@ -56,8 +86,8 @@ def _copies(catalogue: Catalogue, view: View, places: list[Level]) -> int:
     return apart * nested * (2 if own else 1)
 
 
-def _totals_of_a_cell(published: Published, view: View) -> int:
-    plan = Tabulation.plan(published, view.request(view.by[len(view.groups) :], False))
+def _totals_of_a_cell(catalogue: Catalogue, view: View, cycle: str) -> int:
+    plan = Tabulation.plan(catalogue.published[cycle], view.request(catalogue, view.by[len(view.groups) :], False))
     if plan.pooled and not plan.measure.has_own_passes:
         return plan.numbers_in_a_cell
     width = _SEARCH * plan.measure.width if plan.measure.has_own_passes else 1 + plan.measure.width

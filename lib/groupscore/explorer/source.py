@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from groupscore.data.study import OpenedStudy
 from groupscore.explorer.answers import Answer
@@ -16,10 +17,10 @@ _REMEMBERED = 16
 
 
 class Source:
-    def __init__(self, study: OpenedStudy, variables: Collection[str] = ()) -> None:
-        self._study, self._variables = study, variables
+    def __init__(self, study: OpenedStudy, variables: Collection[str] = (), members: Sequence[Any] = ()) -> None:
+        self._study, self._variables, self._members = study, variables, members
         self._lake, self._runs = study.whole_lake, study.whole_lake.published()
-        self._catalogue = Catalogue(study, self._lake, self._runs, variables)
+        self._catalogue = Catalogue(study, self._lake, self._runs, variables, members)
         self._answers: dict[tuple[Catalogue, View], Answer] = {}
         self._following, self._remembering, self._turns = threading.Lock(), threading.Lock(), Turns()
 
@@ -29,7 +30,7 @@ class Source:
             if (runs := self._lake.published()) != self._runs:
                 # A new run may have come with other settings.
                 study = self._study.reopen() if self._study.reopen else self._study
-                self._catalogue = Catalogue(study, self._lake, runs, self._variables)
+                self._catalogue = Catalogue(study, self._lake, runs, self._variables, self._members)
                 self._runs = runs
             return self._catalogue
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from groupscore.common.names import folded
-from groupscore.explorer.catalogue import Level
+from groupscore.explorer.levels import Level
 
 _LAYOUT = """
     AK .. .. .. .. .. .. .. .. .. ME
@@ -36,7 +36,10 @@ _SHARE_OF_STATES = 0.75
 
 @dataclass(frozen=True)
 class Tiles:
-    """`grid` has a postal code, or none, and the jurisdiction there, if any. `others` have no place on it."""
+    """`grid` has a postal code, or none, and the jurisdiction there, if any. `others` have no place on it.
+
+    Jurisdictions that are no states get no map.
+    """
 
     grid: list[tuple[str, Level | None]]
     others: list[Level]
@@ -51,6 +54,6 @@ def tiles(variable: str, jurisdictions: list[Level]) -> Tiles:
         if postal := _BY_NAME.get(folded(level.label), fips):
             states.setdefault(postal, level)
     if len(states) < _SHARE_OF_STATES * len(jurisdictions):
-        return Tiles([], jurisdictions)
+        return Tiles([], [])
     grid = [(postal.strip("."), states.get(postal)) for postal in _LAYOUT.split()]
     return Tiles(grid, [level for level in jurisdictions if level not in states.values()])

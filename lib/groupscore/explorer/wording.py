@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 
-from groupscore.charts.wording import method_in_words, number, p_value, sentence
+from groupscore.charts.wording import method_in_words, number, p_value
 from groupscore.explorer.answers import Answer
-from groupscore.explorer.catalogue import within_sentence
-from groupscore.explorer.protected import WITHHELD, Row
+from groupscore.explorer.flags import in_words
+from groupscore.explorer.levels import within_sentence
+from groupscore.explorer.protected import Row
 from groupscore.explorer.view import STATISTICS
 from groupscore.tabulation.measures import Percentages
 from groupscore.tabulation.withholding import minimums
@@ -15,7 +16,7 @@ from groupscore.tabulation.withholding import minimums
 VERDICTS = {
     "higher": "Higher",
     "lower": "Lower",
-    "same": "Not significant",
+    "same": "Not different",
     "untested": "Not tested",
     "withheld": "Withheld",
 }
@@ -31,10 +32,13 @@ class Wording:
         self.is_percentage = issubclass(answer.view.measure, Percentages)
         self.decimals, self.method = answer.places, method_in_words(answer.variance)
         flags = dict.fromkeys(row.values["flag"] for row in rows if not row.withheld)
+        self._notes = {flag: in_words(flag, answer.catalogue.variables) for flag in flags}
+        notes = dict.fromkeys(self._notes.values())
+        self.has_average = any("members" in row.values for row in rows)
         self.any_withheld = any(row.withheld for row in rows)
         # A flag that every row has needs no marks.
-        self.remark = next(iter(flags)) if len(flags) == 1 else ""
-        self.footnotes = [flag for flag in flags if flag not in ("", WITHHELD, self.remark)]
+        self.remark = next(iter(notes)) if len(notes) == 1 else ""
+        self.footnotes = [note for note in notes if note not in ("", self.remark)]
 
     @property
     def title(self) -> str:
@@ -47,7 +51,7 @@ class Wording:
     @property
     def _measure(self) -> str:
         view, rows = self._answer.view, self._answer.rows
-        term = rows[0].term.label if rows and view.tab != "table" else ""
+        term = rows[0].term.label if len({row.term for row in rows}) == 1 and view.tab != "table" else ""
         if view.shares:
             variable = within_sentence(self._answer.catalogue.title(view.by[-1]))
             return f"Percentage of students, {variable}: {term}" if term else f"Percentage of students by {variable}"
@@ -71,7 +75,8 @@ class Wording:
             elif name and levels:
                 fixed.append(f"{answer.catalogue.title(name)}: {levels[0].label}" if axis else levels[0].label)
         by = f"By {' and '.join(filter(None, [', '.join(varying[:-1]), *varying[-1:]]))}" if varying else ""
-        return " · ".join(filter(None, [by, *fixed, ", ".join(answer.cycles)]))
+        population = answer.view.students(answer.catalogue).label if answer.view.population else ""
+        return " · ".join(filter(None, [population, by, *fixed, ", ".join(answer.cycles)]))
 
     @property
     def minimums(self) -> str:
@@ -81,7 +86,7 @@ class Wording:
         if value is None or not math.isfinite(value):
             return "\N{EN DASH}"
         text = number(value, self.decimals if places is None else places)
-        return f"+{text}" if sign and text[0].isdigit() else text
+        return f"+{text}" if sign and value > 0 and text.strip("0.") else text
 
     def of(self, row: Row, name: str, places: int | None = None) -> str:
         return self.number(row.number(name), self.decimals + 1 if name.startswith("se") else places)
@@ -92,6 +97,10 @@ class Wording:
 
     def interval(self, row: Row) -> str:
         return f"{self.of(row, 'ci_low')} to {self.of(row, 'ci_high')}"
+
+    def ranks(self, row: Row) -> str:
+        best, worst = (row.number(name) for name in ("rank_best", "rank_worst"))
+        return self.number(best, 0) if best == worst else f"{best} to {worst}"
 
     def p(self, row: Row) -> str:
         return p_value(row.number("p")) or "\N{EN DASH}"
@@ -108,10 +117,5 @@ class Wording:
         return set(map(self.verdict, rows))
 
     def mark(self, row: Row) -> str:
-        flag = row.values["flag"]
-        return str(self.footnotes.index(flag) + 1) if flag in self.footnotes else ""
-
-    @staticmethod
-    def flag(flag: str) -> str:
-        caution = " Differences between its groups may be understated." if "conditioning model" in flag else ""
-        return f"{sentence(flag)}.{caution}"
+        note = self._notes.get(row.values["flag"], "")
+        return str(self.footnotes.index(note) + 1) if note in self.footnotes else ""

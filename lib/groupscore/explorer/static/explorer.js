@@ -1,52 +1,76 @@
-// The server writes the results. This keeps the address in step with the choices, and runs the two search boxes.
+// The server writes the results. This keeps the reader's choices, which the address holds, and runs the search boxes.
 "use strict";
 
 const form = document.getElementById("choices");
 const results = document.getElementById("results");
 const status = document.getElementById("status");
+// Only the reader changes these. They are never read back from a reply, which may be late, or be of a tab that lacks them.
+const choices = new URLSearchParams(results.dataset.query);
 let pending;
 
-async function show(query) {
+async function show() {
   pending?.abort();
   const request = (pending = new AbortController());
+  if (location.search !== `?${choices}`) history.pushState(null, "", `?${choices}`);
   results.setAttribute("aria-busy", "true");
   let page;
   try {
-    const reply = await fetch(`?${query}`, { signal: request.signal });
+    const reply = await fetch(`?${choices}`, { signal: request.signal });
     page = new DOMParser().parseFromString(await reply.text(), "text/html");
   } catch {
     if (!request.signal.aborted) sayUnreachable();
     return;
   }
+  if (request.signal.aborted) return;
   const fresh = page.getElementById("results");
   // A new run may offer other choices, and a restart asks for its token.
-  if (fresh?.dataset.run !== results.dataset.run) return location.assign(`?${query}`);
+  if (fresh?.dataset.run !== results.dataset.run) return location.replace(`?${choices}&run=${results.dataset.run}`);
   const focused = results.contains(document.activeElement) && document.activeElement.id;
   results.replaceChildren(...fresh.childNodes);
   results.removeAttribute("aria-busy");
   document.title = page.title;
-  if (location.search !== `?${fresh.dataset.query}`) history.pushState(null, "", `?${fresh.dataset.query}`);
-  if (focused) (document.getElementById(focused) ?? results).focus();
+  if (focused) (document.getElementById(focused) ?? results).focus({ preventScroll: true });
   status.textContent = document.getElementById("heading").textContent;
 }
 
 function sayUnreachable() {
-  const section = results.querySelector("section");
-  const message = element("p", { className: "message refused" }, "The explorer does not answer. Is it still running?");
-  section.replaceChildren(...section.querySelectorAll("input[name=view]"), message);
+  const words = "The explorer does not answer. Your choices are kept: reload the page to try again.";
+  results.querySelector("section").replaceChildren(element("p", { className: "message refused" }, words));
   results.removeAttribute("aria-busy");
-  status.textContent = message.textContent;
+  status.textContent = words;
 }
 
-function update(changed) {
-  const query = new URLSearchParams(new FormData(form));
-  if (["score", "statistic", "by"].includes(changed)) ["term", "across"].forEach((name) => query.delete(name));
-  if (changed === "cycle") query.delete("at");
-  if (changed === "in") [...query.keys()].filter((name) => name.startsWith("at.")).forEach((name) => query.delete(name));
-  if (changed.startsWith("a.") && query.get(changed) === query.get(`b${changed.slice(1)}`)) {
-    query.delete(`b${changed.slice(1)}`);
-  }
-  show(query);
+// A choice within a tab goes when the reader removes the variable, the cycle or the jurisdiction that it names.
+function setSeveral(name, values) {
+  const within = { by: "across", cycle: "at", in: `at.${form.dataset.jurisdiction}` }[name];
+  const named = choices.get(within);
+  const wasOffered = name === "in" || choices.getAll(name).includes(named);
+  if (wasOffered && !values.includes(named) && !values.includes("_each")) choices.delete(within);
+  choices.delete(name);
+  values.forEach((value) => choices.append(name, value));
+}
+
+// To choose one side of a gap settles the other too. Choosing the second as the first swaps them.
+function setSides(variable) {
+  const [a, b] = ["a", "b"].map((side) => document.getElementById(`choice-${side}.${variable}`));
+  const former = choices.get(a.name) ?? a.querySelector("[selected]").value;
+  choices.set(a.name, a.value);
+  if (b) choices.set(b.name, b.value === a.value ? former : b.value);
+  else choices.delete(`b.${variable}`);
+}
+
+function take(control) {
+  const { name, value } = control;
+  if (name === "cycle") {
+    control.checked ||= !form.querySelector(":checked[name=cycle]");
+    setSeveral(name, new FormData(form).getAll(name));
+  } else if (/^[ab]\./.test(name)) setSides(name.slice(2));
+  else choices.set(name, value);
+}
+
+function isChanged(control) {
+  if (control.type === "checkbox") return control.checked !== control.defaultChecked;
+  return control.selectedIndex !== Math.max([...control.options].findIndex((option) => option.defaultSelected), 0);
 }
 
 function element(tag, properties, ...children) {
@@ -58,7 +82,7 @@ function element(tag, properties, ...children) {
 const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 function setUpPicker(picker) {
-  const { name } = picker.dataset;
+  const { name, search } = picker.dataset;
   const most = Number(picker.dataset.most) || Infinity;
   const [chips, list] = picker.querySelectorAll("ul");
   const input = picker.querySelector("[role=combobox]");
@@ -66,6 +90,7 @@ function setUpPicker(picker) {
   const options = new Map([...list.children].map((option) => [option.dataset.value, option]));
   let chosen = JSON.parse(chips.dataset.chosen);
   let active;
+  let searching;
 
   function drawChips() {
     chips.replaceChildren(
@@ -86,13 +111,15 @@ function setUpPicker(picker) {
     input.value = "";
     close();
     drawChips();
-    update(name);
+    setSeveral(name, chosen);
+    show();
   }
 
   function add(option) {
     const { value } = option.dataset;
     // One jurisdiction takes the place of each of them, and the other way round.
-    const stays = (other) => name !== "in" || other === "_all" || value === "_all" || ![other, value].includes("_each");
+    const isSummary = (each) => ["_all", "_average"].includes(each);
+    const stays = (other) => name !== "in" || [other, value].some(isSummary) || ![other, value].includes("_each");
     choose([...chosen.filter(stays), value]);
   }
 
@@ -104,20 +131,41 @@ function setUpPicker(picker) {
     input.setAttribute("aria-activedescendant", active?.id ?? "");
   }
 
-  function open() {
-    const words = plain(input.value).split(/\s+/);
+  function offer(values) {
     const full = chosen.length >= most;
-    for (const [value, option] of options) {
-      option.hidden = full || chosen.includes(value) || !words.every((word) => plain(option.textContent).includes(word));
-    }
-    const first = list.querySelector("li:not([hidden])");
-    list.hidden = !first;
-    input.ariaExpanded = String(Boolean(first));
-    hint.textContent = full ? "Remove one to add another." : first ? "" : "Nothing matches.";
-    activate(first);
+    const offered = full ? [] : values.filter((value) => !chosen.includes(value)).map((value) => options.get(value));
+    list.replaceChildren(...offered);
+    list.hidden = !offered.length;
+    input.ariaExpanded = String(!list.hidden);
+    hint.textContent = full ? "Remove one to add another." : offered.length ? "" : "Nothing matches.";
+    if (!full && !offered.length && values.length) hint.textContent = "Already chosen.";
+    activate(offered[0]);
+  }
+
+  // Parts of words are found here at once. Failing that, the server forgives endings, slips and other words for the same.
+  function open() {
+    const text = input.value;
+    const words = plain(text).split(/\s+/);
+    const found = [...options.keys()].filter((value) =>
+      words.every((word) => plain(options.get(value).textContent).includes(word)),
+    );
+    searching = null;
+    if (found.length || !search) return offer(found);
+    activate(null);
+    const own = (searching = fetch(`${search}?${new URLSearchParams({ words: text })}`)
+      .then((reply) => reply.json())
+      .catch(() => [])
+      .then((values) => searching === own && offer(values.filter((value) => options.has(value)))));
+  }
+
+  async function enter() {
+    if (active) return add(active);
+    open();
+    if (searching && (await searching) !== false && active) add(active);
   }
 
   function close() {
+    searching = null;
     list.hidden = true;
     input.ariaExpanded = "false";
     hint.textContent = "";
@@ -129,10 +177,10 @@ function setUpPicker(picker) {
   input.addEventListener("blur", close);
   input.addEventListener("keydown", (event) => {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    const offered = [...list.querySelectorAll("li:not([hidden])")];
+    const offered = [...list.children];
     if (step && list.hidden) open();
     else if (step) activate(offered.at((offered.indexOf(active) + step) % offered.length));
-    else if (event.key === "Enter") active ? add(active) : open();
+    else if (event.key === "Enter") enter();
     else if (event.key === "Escape") close();
     else return;
     event.preventDefault();
@@ -140,6 +188,7 @@ function setUpPicker(picker) {
   list.addEventListener("mousedown", (event) => event.preventDefault());
   list.addEventListener("click", (event) => event.target.closest("li") && add(event.target.closest("li")));
   drawChips();
+  if (input.value && document.activeElement === input) open();
 }
 
 async function share(button) {
@@ -152,23 +201,35 @@ async function share(button) {
 }
 
 document.querySelectorAll(".picker").forEach(setUpPicker);
-form.reset();
 form.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("change", (event) => event.target.name && update(event.target.name));
+document.addEventListener("change", (event) => {
+  if (!event.target.name) return;
+  take(event.target);
+  show();
+});
 results.addEventListener("click", (event) => {
-  const tab = event.target.closest("nav a");
+  const link = event.target.closest("a[data-name]");
   if (event.target.id === "share") share(event.target);
-  if (!tab || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  // The link may be older than a choice whose results have not come yet.
-  const query = new URLSearchParams(new FormData(form));
-  query.set("view", new URLSearchParams(tab.search).get("view"));
-  query.delete("across");
-  show(query);
+  // The link's own address may be older than a choice whose results have not come yet.
+  choices.set(link.dataset.name, link.dataset.value);
+  show();
 });
 document.querySelector(".skip").addEventListener("click", (event) => {
   event.preventDefault();
   results.focus();
 });
 addEventListener("popstate", () => location.reload());
-if (matchMedia("(max-width: 52rem)").matches) form.querySelector("details").open = false;
+// What the address asks for and the form does not offer cannot be changed there, so it goes.
+for (const name of ["score", "statistic", "population", "by", "in", "cycle"]) {
+  choices.delete(name);
+  new FormData(form).getAll(name).forEach((value) => choices.append(name, value));
+}
+// The page can be used before this script has come.
+const early = [...document.querySelectorAll("select, [type=checkbox]")].filter(isChanged);
+early.forEach(take);
+if (early.length) show();
+if (matchMedia("(max-width: 52rem)").matches && !form.contains(document.activeElement)) {
+  form.querySelector("details").open = false;
+}
