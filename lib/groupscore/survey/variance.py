@@ -38,6 +38,10 @@ class Replication:
         return self.method in ("srs", SELF_WEIGHTING)
 
     @property
+    def is_jackknife(self) -> bool:
+        return self.method in ("jk1", "jk2", "jk2-full")
+
+    @property
     def redundancy(self) -> float:
         """Replicates for each independent contrast.
 
@@ -70,6 +74,10 @@ class Replication:
             return f"{sampling}; no imputation variance"
         used = "the first" if self.first_value_only else "all"
         return f"{sampling}; {values} plausible values, {used} in the sampling variance"
+
+    def describe_linearised(self) -> str:
+        """The same for errors that come from the students' scores at a fit."""
+        return f"{self.describe(1).partition(';')[0]}, linearised" if self.count else "simple random sampling"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ ZONES = {"method": "jk2", "weight": "TOTWGT", "stratum": "JKZONE", "unit": "JKRE
 DESIGNS = {
     "replicate": ZONES,
     "taylor": ZONES,
+    "programme": ZONES,
     "many": ZONES | {"stratum": "band", "unit": "psu"},
     "nudged": {"method": "jk2", "weight": "TOTWGT", "replicates": "nudged*", "multiplier": 1e6},
     "srs": {"method": "srs", "weight": "TOTWGT"},
@@ -37,6 +38,7 @@ def austria(tmp_path_factory):
             folder = tmp_path_factory.mktemp(design)
             rows = frame.join(nudged(frame)) if design == "nudged" else frame
             keys = {"scores": {"y": "y*", "s": "s*"}, "variables": dict.fromkeys(["ASMMAT1", "ASSSCI1"])}
+            keys["reporting"] = {"errors": "programme" if design == "programme" else None}
             opened[design] = plain_study(folder, rows, design=DESIGNS[design], **keys)
             opened[design].run()
         return opened[design]

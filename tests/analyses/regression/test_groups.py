@@ -1,5 +1,7 @@
 """Independent samples, pooling and other designs, against fits made one at a time."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,8 +64,27 @@ def test_pooled_countries_vary_one_at_a_time(countries, pool):
     assert numbers(study.regress("High ~ x", pool=pool, variance="taylor")) == pytest.approx(expected, rel=0.01)
 
 
-def test_pooled_median_regression_is_exact_in_every_replicate(countries):
-    frame, study = countries
+def test_a_jackknife_gives_steady_errors_for_a_quantile_fit(published):
+    """100 samples of 40 schools. The errors of exact refits are too large, and vary more."""
+    random, school = np.random.default_rng(0), np.arange(100 * 40 * 15) // 15
+    x = random.normal(size=len(school))
+    y = 0.5 * x + random.normal(0, 0.4, 4000)[school] + random.normal(size=len(school))
+    frame = pd.DataFrame({"g": school // 40, "zone": school % 40 // 2, "half": school % 2 + 1, "x": x, "y": y, "w": 1})
+    study = published(frame, design={"method": "jk2", "weight": "w", "stratum": "zone", "unit": "half"})
+    slopes = study.regress("y ~ x", quantile=0.9, by="g").query("term == 'x'")
+    # The slope's asymptotic error is sqrt(p (1 - p) / n) over the density at the quantile.
+    true_error = np.sqrt(0.09 / 600) / 0.1755 * np.sqrt(1.16)
+    assert np.sqrt((slopes.se**2).mean()) == pytest.approx(true_error, rel=0.12)
+    assert slopes.se.std() < 0.28 * true_error
+
+
+def test_pooled_median_regression_is_linearised_one_country_at_a_time(countries):
+    fit = partial(countries[1].regress, "score ~ x", quantile=0.5, pool="senate")
+    assert numbers(fit()) == pytest.approx(numbers(fit(variance="taylor")))
+
+
+def test_pooled_median_regression_is_exact_in_every_replicate(countries, open_countries):
+    frame, study = countries[0], open_countries[1](reporting={"errors": "programme"})
     table = study.regress("one ~ x", quantile=0.5, pool="total", where={"g": "p"})
     assert numbers(table) == pytest.approx(by_hand(frame[frame.g == "p"], median, values=["pv1"]), rel=1e-7)
 

@@ -1,6 +1,7 @@
 """Every family and design against the values that record.R took from R."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,6 @@ def test_linear_and_logistic_with_interactions_and_a_score_as_predictor(austria,
         ("nested", "y ~ 0 + C(books) + C(books):scsci", {}),
         ("functions", "y ~ log(books) + I(scsci^2) + (likesc > 2)", {}),
         ("binary", "female ~ y + books", {"family": "logistic"}),
-        ("quantile", "y ~ female + s", {"quantile": 0.25}),
         ("huber", PLAIN, {"family": "huber"}),
         ("biweight", PLAIN, {"family": "biweight"}),
         ("ridge", PLAIN, {"penalty": 0.3}),
@@ -57,6 +57,18 @@ def test_taylor_errors_are_the_limit_of_the_jackknife(austria, options):
     expected = austria("nudged").regress(PLAIN, **COMPLETE, **options)
     table = austria().regress(PLAIN, variance="taylor", **COMPLETE, **options)
     assert table["se"].tolist() == pytest.approx(expected["se"], rel=2e-4)
+
+
+def test_quantile_replicates_are_refitted_under_the_programmes_formulas(austria):
+    assert_same(austria("programme").regress("y ~ female + s", quantile=0.25, **COMPLETE), "quantile")
+
+
+@pytest.mark.parametrize("options", [{}, {"standardise": True}])
+def test_a_jackknife_of_a_quantile_fit_is_powells_sandwich(austria, options):
+    fit = partial(austria().regress, "y ~ female + s", quantile=0.25, **COMPLETE, **options)
+    table = fit()
+    assert table["se"].tolist() == pytest.approx(fit(variance="taylor")["se"], rel=0.02 if options else 1e-6)
+    assert "replicates linearised" in table.attrs["variance"]
 
 
 def test_quantile_errors_in_a_simple_sample_are_powells(austria):

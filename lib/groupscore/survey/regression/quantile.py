@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 
 from groupscore.common.arrays import Floats, group_sums, slices
-from groupscore.common.batches import Batches, Sums
+from groupscore.common.batches import Batches, Sums, total_of
 from groupscore.common.keyed_random import key_of, uniforms
 from groupscore.optimize.driver import FitFailure
 from groupscore.survey.regression.basis import Bases, Basis
-from groupscore.survey.regression.cases import Cases
+from groupscore.survey.regression.cases import Cases, cross_products
 from groupscore.survey.regression.model import Family, Refits, SmoothFit
 from groupscore.survey.regression.simplex import gradient, minimise
 
@@ -141,6 +141,38 @@ class Quantile(Family):
         task_of = {key: place % tasks for place, key in enumerate(bands)}
         split = partial(_banded, bases, bands, task_of, quantile, replicated)
         return batches.regroup(split, tasks).sum(partial(_solutions, bases, bands, quantile))
+
+
+class LinearisedQuantile(Quantile):
+    """Each replicate takes one step from the full sample's fit, by Powell's curvature.
+
+    A jackknife replicate moves the fit past only a few students, so the errors of exact refits are erratic.
+    """
+
+    def refit(self, batches: Batches[Cases], fits: Mapping[int, QuantileFit], values: int) -> Refits:
+        sums, refits = batches.sum(partial(_replicated_scores, fits, values)), {}
+        for target, fit in fits.items():
+            whole = total_of(each["full"] for each in sums[target].values())
+            breads = np.array([fit.bread(value, whole["curvature"][value]) for value in range(values)])
+            for sample, own in sums[target].items():
+                lost = fit.basis.regularised(whole["products"] + own["changed_products"])[1]
+                changes = (breads @ own["changed_scores"]).swapaxes(1, 2)
+                refits[target, sample] = np.where(lost, np.nan, fit.terms[:values, None] + changes)
+        return refits
+
+
+def _replicated_scores(fits: Mapping[int, QuantileFit], values: int, cases: Cases) -> Sums:
+    """How each replicate changes the scores' totals, and X'WX, which shows the coefficients that it loses."""
+    fit, changes = fits[cases.target], cases.replicates - cases.weight[:, None]
+    by_value = [(scores @ changes, curvature) for scores, curvature in fit.scores(cases, values)]
+    changed_scores, curvature = (np.array(each) for each in zip(*by_value, strict=True))
+    _, x, _ = next(fit.basis.each_value(cases, [0]))
+    sums = {
+        "full": {"curvature": curvature, "products": cross_products(x, cases.weight[:, None])},
+        "changed_scores": changed_scores,
+        "changed_products": cross_products(x, changes),
+    }
+    return {cases.target: {cases.sample: sums}}
 
 
 def _subsample(basis: Basis) -> float:

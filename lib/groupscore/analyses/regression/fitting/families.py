@@ -18,7 +18,7 @@ from groupscore.survey.regression.categorical import Multinomial, Ordinal
 from groupscore.survey.regression.iterated import Logistic, Robust
 from groupscore.survey.regression.least_squares import LeastSquares
 from groupscore.survey.regression.model import Family
-from groupscore.survey.regression.quantile import Quantile
+from groupscore.survey.regression.quantile import LinearisedQuantile, Quantile
 
 OF_CATEGORIES = ("ordinal", "multinomial")
 OF_LOG_ODDS = ("logistic", *OF_CATEGORIES)
@@ -42,6 +42,8 @@ def family_specification(published: Published, options: FamilyOptions) -> Specif
         what = "A regression with absorbed effects" if options.absorb else f"{str(family).title()} regression"
         raise InputError(f"{what} needs an intercept. Leave `0 +` or `- 1` out of the formula.")
     spec = replace(spec, refinds=family != "quantile")
+    if family == "quantile" and spec.replication.is_jackknife and not spec.taylor:
+        spec = replace(spec, linearises=published.settings.reporting.errors != "programme")
     if not options.absorb:
         return spec
     if family_name(spec, options) != "linear":
@@ -68,7 +70,7 @@ def model_of(spec: Specification, options: FamilyOptions) -> tuple[Family, list[
         return Ordinal(len(levels.codes)), [f"threshold:{low}|{high}" for low, high in pairwise(levels.codes)]
     models: dict[str, Family] = {
         "logistic": Logistic(),
-        "quantile": Quantile(options.quantile or 0.5),
+        "quantile": (LinearisedQuantile if spec.linearises else Quantile)(options.quantile or 0.5),
         "huber": Robust(),
         "biweight": Robust(biweight=True),
     }

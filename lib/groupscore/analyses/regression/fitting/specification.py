@@ -42,7 +42,8 @@ class Specification:
     With `exercises`, a student needs only one of the `outcomes`. A model of the item responses has a `latent` score in
     their place. In a multilevel model a student needs a value of each variable of the `clusters`, and no zero among
     the `cluster_weights`. The groups of the `absorbed` variable are told apart by the lake's `absorbed_column`.
-    A model that `refinds` an `ntile` or a `standardise` in every replicate may have them.
+    A model that `refinds` an `ntile` or a `standardise` in every replicate may have them. One that `linearises`
+    its replicates takes a step from the full sample's fit in each.
     Margins have so many numbers `held_for_each` student, and keep the students' records with the `kept_variables`.
     """
 
@@ -65,6 +66,7 @@ class Specification:
     absorbed: Variable | None = None
     absorbed_column: str = ""
     refinds: bool = False
+    linearises: bool = False
     held_for_each: int = 0
     kept_variables: Sequence[Variable] = ()
 
@@ -157,6 +159,8 @@ class Specification:
 
     def describe(self) -> str:
         words = self.taylor.describe(self.design, self.draws) if self.taylor else self.replication.describe(self.draws)
+        if self.linearises:
+            words += "; replicates linearised"
         return words + held_cuts_note(each.expression for each in self.numbers if each.expression)
 
     def rows(self, published: Published, columns: Sequence[str] = ()) -> Dataset[pa.Table]:
