@@ -5,6 +5,7 @@ import pytest
 from groupscore import InputError
 from groupscore.analyses.similarity import links
 from groupscore.analyses.similarity.links import METHODS
+from groupscore.analyses.similarity.omits import codes_for_no_answer
 from support.studies import command, plain_study
 
 from benchmarks.simulators.copying import copying_in_one_site, honest_sitting
@@ -111,6 +112,38 @@ def test_an_untidy_file_on_the_command_line(tmp_path, capsys):
     )
     assert (code, "A flag is a reason to look, not proof" in notes) == (0, True)
     assert list(pd.read_csv(tmp_path / "out.csv")["p"]) == pytest.approx(list(groupscore.similarity(frame)["p"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "omit"), [("ABCD", "*"), ("ABCD", "O"), ("ABCD", "0"), ("ABCD", "Not reached"), ("1234", "9")]
+)
+def test_those_who_stopped_early_are_not_taken_for_copiers(caplog, options, omit):
+    sitting = honest_sitting(300, 40, 2, 7)
+    sitting.answers[:20, 25:] = -1
+    frame = pd.DataFrame(np.array([*options, omit])[sitting.answers]).add_prefix("q")
+    assert groupscore.similarity(frame).empty
+    assert f"'{omit.upper()}'" in caplog.text
+    assert len(groupscore.similarity(frame, missing="none", show="examinees")) >= 15
+
+
+@pytest.mark.parametrize(
+    ("codes", "keyed", "omits"),
+    [
+        ("A B C D F G H J", "", ""),
+        ("A B C D T F", "", ""),
+        ("A B C D Y N", "A N", ""),
+        ("A B C 1 2 3", "", ""),
+        ("0 1", "", ""),
+        ("0 1 2 3", "", ""),
+        ("1 2 3 4 5 6 7 8 9", "", ""),
+        ("0 1 2 3", "0 1 2 3", ""),
+        ("0 1 2 3 4", "1 2 3 4", "0"),
+        ("1 2 3 4 8 9 -", "", "8 9 -"),
+        ("-9 0 1", "", "-9"),
+    ],
+)
+def test_options_are_told_from_codes_for_no_answer(codes, keyed, omits):
+    assert codes_for_no_answer(set(codes.split()), set(keyed.split())) == set(omits.split())
 
 
 @pytest.mark.parametrize(

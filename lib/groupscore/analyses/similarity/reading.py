@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from groupscore.analyses.similarity.omits import codes_for_no_answer
 from groupscore.analyses.similarity.sitting import AnswerSheets, Sitting
 from groupscore.common import limits
 from groupscore.common.arrays import Bools, Ints
@@ -146,10 +147,25 @@ def _of_file(source: FileSource, request: SimilarityRequest) -> _Options:
         Levels(each.column, tuple(name for name in each.names if code_text(name) not in blank))
         for each in levels_of(source.batches, items, MOST_OPTIONS)
     ]
+    if code_text("none") not in source.missing:
+        options = _without_omits(options, key)
     if not any(options):
         raise InputError(f"{table.name} has no answers. Check that the file is complete, and --missing.")
     shape, columns = (len(items), max(map(len, options))), ResponseColumns(pack=partial(_packed_options, options))
     return _Options(shape, _right(key, options, shape), columns, partial(_unpacked_options, len(items), form), form)
+
+
+def _without_omits(options: list[Levels], key: dict[str, Any] | list[Any] | None) -> list[Levels]:
+    """Two who stopped early share a run of some code for no answer, which would be flagged as copying."""
+    answers = key.values() if isinstance(key, dict) else key or []
+    keyed = {code_text(code) for answer in answers for code in str(answer).split(";")}
+    omits = codes_for_no_answer({code_text(name) for each in options for name in each.names}, keyed)
+    if omits:
+        log.warning(
+            "These codes are taken for no answer: %s. With --missing none, only the codes that you list are.",
+            listing(f"'{code}'" for code in sorted(omits)),
+        )
+    return [Levels(each.column, tuple(name for name in each.names if code_text(name) not in omits)) for each in options]
 
 
 def _packed_options(options: list[Levels], batch: RawBatch) -> dict[str, pa.Array]:
