@@ -20,11 +20,17 @@ log = logging.getLogger(__name__)
 _HALVES = ({0, 1}, {1, 2}, {"0", "1"}, {"1", "2"})
 
 
+def names_its_units(published: Published) -> bool:
+    """Whether the design has sampling units, and the strata that they were drawn in."""
+    design = published.stated_design
+    # Replicates that were built here come from the stated columns. A file's own hold strata and units that need not.
+    return bool(design["unit"] and (not design["replicates"] or design["stratum"] or design["method"] == "jk1"))
+
+
 def linearisation_of(published: Published) -> Linearisation:
     """One pass over all students. Its keys are those of the `unit` column of `students`."""
     ingested, design = published.ingested, published.stated_design
-    # Replicates that were built here come from the stated columns. A file's own hold strata and units that need not.
-    if design["replicates"] and not (design["unit"] and (design["stratum"] or design["method"] == "jk1")):
+    if design["replicates"] and not names_its_units(published):
         raise InputError(
             "Taylor variance needs the strata and units from which the file's replicate weights were made, and is "
             "wrong without them. Name design.stratum and design.unit, or use --variance replicate."

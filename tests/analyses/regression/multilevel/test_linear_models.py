@@ -62,7 +62,7 @@ def test_unweighted_models_match_lme4(plain, peer):
 @pytest.mark.parametrize("peer", PEERS["WeMix"], ids=lambda peer: peer["random"])
 def test_weighted_models_match_wemix(weighted, peer):
     """WeMix's small-sample factor is K / (K - 1); ours also counts the predictors of the top level."""
-    table = weighted(RAW).regress(FIXED + peer["random"])
+    table = weighted(RAW).regress(FIXED + peer["random"], errors="sandwich")
     clusters, between = (20, 2) if "unit" in peer["random"] else (100, 3)
     assert table.loc[0, ["clusters", "df"]].tolist() == [clusters, clusters - between]
     assert_agrees(table, peer, np.sqrt((clusters - 1) / (clusters - between)), se_within=0.15)
@@ -120,6 +120,24 @@ def test_taylor_errors_are_the_linearised_jackknife(opened, weighted, sample):
     found = fitted("unit_w", variance="taylor")
     squares = sum((1e3 * (fitted(f"nudged{zone}").estimate - found.estimate)) ** 2 for zone in range(1, 5))
     assert found.se.to_numpy() == pytest.approx(np.sqrt(squares), rel=0.01)
+
+
+def test_schools_that_were_drawn_within_areas_get_the_areas_errors(opened):
+    """In a balanced sample the intercept is the mean, whose jackknife variance is that of the pairs of areas."""
+    random, school = np.random.default_rng(0), np.arange(1200) // 10
+    area = school // 4
+    theta = random.normal(0, 2, 30)[area] + random.normal(size=120)[school] + random.normal(size=1200)
+    frame = pd.DataFrame({"school": school, "zone": area // 2, "half": area % 2 + 1, "theta": theta, "w": 1.0})
+    frame["id"] = frame.index
+    study = opened(frame, {"method": "jk2", "weight": "w", "stratum": "zone", "unit": "half"})()
+    means = theta.reshape(15, 2, -1).mean(axis=2)
+    by_areas = np.linalg.norm(means[:, 0] - means[:, 1]) / 30
+    by_schools = theta.reshape(120, -1).mean(axis=1).std(ddof=1) / np.sqrt(120)
+    assert by_areas > 1.2 * by_schools
+    assert study.regress("theta ~ 1 + (1 | school)").se[0] == pytest.approx(by_areas, rel=1e-3)
+    assert study.regress("theta ~ 1 + (1 | school)", errors="sandwich").se[0] == pytest.approx(by_schools, rel=1e-3)
+    # A level above the units takes in what they share.
+    assert "clustered by zone" in study.regress("theta ~ 1 + (1 | school) + (1 | zone)").attrs["variance"]
 
 
 def test_effects_are_the_best_linear_predictions(plain, sample):

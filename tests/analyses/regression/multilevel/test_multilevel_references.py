@@ -88,7 +88,7 @@ def test_rasch_with_students_and_schools(tmp_path):
 def test_weighted_linear_model_of_the_composite(primer):
     reference = case("two-level-linear-composite")
     rows, tolerance = pd.DataFrame(reference["rows"]), reference["tolerance"]
-    table = primer(WEMIX_WEIGHTS).regress("official ~ DSEX + (1 | SCRPSU)")
+    table = primer(WEMIX_WEIGHTS).regress("official ~ DSEX + (1 | SCRPSU)", errors="sandwich")
     assert table.term.tolist() == ["intercept", "DSEX=2", "school_variance", "residual_variance"]
     assert table.loc[0, ["n", "clusters"]].tolist() == [reference["n_students"], reference["n_schools"]]
     assert table.estimate.tolist() == pytest.approx(rows.estimate.tolist(), abs=tolerance["fixed_abs"])

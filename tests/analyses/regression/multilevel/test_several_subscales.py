@@ -42,8 +42,9 @@ def test_on_one_subscale_the_approximation_agrees_with_quadrature(sampled_distri
     study, fitted = sampled_districts[2](), estimation.fitted
     exact = by_term(study.regress("algebra" + MODEL, method="direct"))
 
-    def approximately(request, groups, levels, weights):
-        return fitted(request, groups, levels, weights, StandardSubscales.of(groups.published, groups.spec.latent))
+    def approximately(request, groups, levels, weights, _, may_share):
+        subscales = StandardSubscales.of(groups.published, groups.spec.latent)
+        return fitted(request, groups, levels, weights, subscales, may_share=may_share)
 
     monkeypatch.setattr(estimation, "fitted", approximately)
     found = by_term(study.regress("algebra" + MODEL, method="direct"))

@@ -122,6 +122,6 @@ class Assembly:
         if np.diff(units)[np.diff(members.keys[:, 2]) == 0].any():
             raise InputError(
                 f"Taylor variance needs each {self.levels[-1].name} to lie within one sampling unit, and some do not. "
-                "Leave it out: the default errors are those between the top level's clusters."
+                "Leave it out, and the errors are those between the top level's clusters."
             )
         return units[nesting.unit_heads]

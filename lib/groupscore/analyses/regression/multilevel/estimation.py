@@ -25,12 +25,14 @@ from groupscore.analyses.regression.multilevel.levels import (
     groupings,
     nested,
     sample_variables,
+    share_units,
 )
 from groupscore.analyses.regression.multilevel.parameterisation import Parameterisation
 from groupscore.analyses.regression.options import RegressOptions
 from groupscore.common.arrays import Bools, Floats
 from groupscore.common.errors import ConvergenceError, InputError, listing
 from groupscore.data.published import Published
+from groupscore.data.units import linearisation_of, names_its_units
 from groupscore.engine.protocol import Dataset
 from groupscore.lake.variables import Variable
 from groupscore.models.multilevel.fitting import MultilevelFit
@@ -110,10 +112,13 @@ def fit_multilevel(published: Published, request: RegressOptions) -> MultilevelR
         )
     groups = multilevel_groups(published, request, formula, levels, weights)
     latent = groups.spec.latent
+    subscales = None
     if latent and len(latent.subscales) > 1:
         _check_several(request, latent, levels)
-        return fitted(request, groups, levels, weights, StandardSubscales.of(published, latent))
-    return fitted(request, groups, levels, weights)
+        subscales = StandardSubscales.of(published, latent)
+    is_open = not (request.errors or groups.spec.taylor)
+    may_share = is_open and bool(levels and published.design.count) and names_its_units(published)
+    return fitted(request, groups, levels, weights, subscales, may_share=may_share)
 
 
 def _check_several(request: RegressOptions, latent: LatentScore, levels: list[Grouping]) -> None:
@@ -187,16 +192,23 @@ def fitted(
     weights: LevelWeighting,
     subscales: StandardSubscales | None = None,
     further: Callable[[ModelStudents], Floats] | None = None,
+    may_share: bool = False,
 ) -> MultilevelResults:
-    """`further` is as in `Assembly`."""
+    """`further` is as in `Assembly`. If clusters `may_share` the design's units, and do, errors are Taylor's."""
     published, spec, measurement = groups.published, groups.spec, None
     if (latent := spec.latent) and not subscales:
         measurement = StandardItems.of(published, latent, request.method == "joint")
     variables = [*spec.clusters, *spec.cluster_weights, *sample_variables(published)]
     batches = model_students(groups, [each.column for each in variables])
-    if any(level.roles != ["school"] for level in levels):
+    may_nest = any(level.roles != ["school"] for level in levels)
+    if may_nest or may_share:
         batches = batches.keep()
+    if may_nest:
         levels = nested(levels, batches.sum(partial(cluster_sums, levels)))
+    if may_share and share_units(levels[-1], batches):
+        # A sandwich between the top level's clusters would miss what those of one sampling unit have in common.
+        spec = replace(spec, taylor=linearisation_of(published))
+        groups = replace(groups, spec=spec)
     spans_samples = any(len(basis.summary.samples) > 1 for basis in groups.bases.values())
     if spans_samples and request.pool is None and not any(level.of_samples for level in levels):
         raise InputError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from groupscore.analyses.regression.fitting.model_students import ModelStudents
 from groupscore.analyses.regression.formula.parser import Formula, Term
 from groupscore.common import limits
 from groupscore.common.arrays import Floats
-from groupscore.common.batches import Distinct, Sums
+from groupscore.common.batches import Batches, Distinct, Sums
 from groupscore.common.errors import InputError, listing
 from groupscore.common.keyed_random import Keys, scoped
 from groupscore.common.names import folded
@@ -22,6 +23,8 @@ from groupscore.lake.variables import Variable
 from groupscore.study.sections.design import LevelWeights
 
 LEVELS, CLUSTERS = 2, 1_000_000
+_CLUSTERS_IN_A_UNIT = 1.5
+"""On average. Below this, what the clusters of a unit share adds little to an error."""
 _ROLES = ("school", "unit", "stratum", "jurisdiction")
 _KEY = "design.level_weights"
 _SCALINGS = {"size": "scaled to its size", "effective": "scaled to its effective size", "none": "not scaled"}
@@ -115,6 +118,23 @@ def cluster_sums(levels: Sequence[Grouping], batch: ModelStudents) -> Sums:
     first = np.unique(scoped(keys[0], keys[-2]), return_index=True)[1]
     rows = np.column_stack([class_keys(batch.table, levels[0].scope), *keys])[first]
     return {"clusters": Distinct.of(map(tuple, rows.tolist()), CLUSTERS)}
+
+
+def share_units(top: Grouping, batches: Batches[ModelStudents]) -> bool:
+    """Whether the top level's clusters lie whole in sampling units that hold several, as in an area sample."""
+    found = batches.sum(partial(_clusters_and_units, top))
+    if not found or found["pairs"].members is None:
+        return False
+    targets, clusters, units = np.array(list(found["pairs"].members), np.uint64).T
+    count = _count(scoped(clusters, targets))
+    return count == len(clusters) and count >= _CLUSTERS_IN_A_UNIT * _count(scoped(units, targets))
+
+
+def _clusters_and_units(top: Grouping, batch: ModelStudents) -> Sums:
+    clusters, units = top.keys(batch), batch.unit.view(np.uint64)
+    first = np.unique(scoped(clusters, units), return_index=True)[1]
+    pairs = zip(clusters[first].tolist(), units[first].tolist(), strict=True)
+    return {"pairs": Distinct.of(((batch.target, *pair) for pair in pairs), CLUSTERS)}
 
 
 def nested(levels: list[Grouping], sums: Sums) -> list[Grouping]:
