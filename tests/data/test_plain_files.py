@@ -32,7 +32,7 @@ def test_errors_name_the_cause(path):
     table = open_table(path, "scores")
     with pytest.raises(InputError, match=r"no column 'persn' \(the id\)\. Did you mean 'Person'"):
         table.column("persn", "the id")
-    with pytest.raises(InputError, match="column 'FORM', row 1: a word is not a number"):
+    with pytest.raises(InputError, match="column 'FORM', row 1: the text in this cell is not a number"):
         table.whole().numbers("FORM")
     with pytest.raises(InputError, match="more than 2 values"):
         levels_of(table.batches(), ["Person"], most=2)

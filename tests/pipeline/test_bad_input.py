@@ -34,7 +34,11 @@ STUDENT_FAULTS = {
     "negative weight": (cell("weight", -1), "column 'weight', row 5: the weight is negative", "Correct it"),
     "missing weight": (cell("weight", None), "column 'weight', row 5: the weight is missing", "Fill it in"),
     "infinite weight": (cell("weight", np.inf), "column 'weight', row 5: 'inf' is not a number", "Correct it"),
-    "text in a number": (cell("resources", "Maria"), "column 'resources', row 5: a word is not a number", "Correct it"),
+    "text in a number": (
+        cell("resources", "Maria"),
+        "column 'resources', row 5: the text in this cell is not a number",
+        "Correct it",
+    ),
     "missing stratum": (cell("stratum", None), "column 'stratum', row 5: the stratum is missing", "Fill it in"),
     "missing column": (
         lambda rows: rows.rename(columns={"weight": "weights"}),

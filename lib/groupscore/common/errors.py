@@ -68,11 +68,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {listing(by_folded.values())}." if by_folded else "There are none."
 
 
-def fit_for_a_log(cell: object) -> str:
+def fit_for_a_log(cell: object, otherwise: str = "this value") -> str:
     """A short or garbled number or a spreadsheet's error, quoted. Anything else may be a name, an id or a date."""
-    if re.fullmatch(_HARMLESS, str(cell)):
-        return f"'{cell}'"
-    return "a word" if any(map(str.isalpha, str(cell))) else "the value"
+    return f"'{cell}'" if re.fullmatch(_HARMLESS, str(cell)) else otherwise
 
 
 def are_categories(levels: int, cells: int) -> bool:

@@ -66,5 +66,9 @@ def item_columns(table: PlainTable, patterns: Sequence[str], taken: Collection[s
     if patterns:
         return all_matches(patterns, table.columns, f"{table.name} has no item")
     columns = [name for name in table.columns if name not in taken and not is_no_item(name)]
-    log.info("Taking %d columns for items: %s. `--columns` chooses others.", len(columns), listing(columns))
+    log_items_taken(columns)
     return columns
+
+
+def log_items_taken(columns: Sequence[str]) -> None:
+    log.info("Taking %d columns for items: %s. `--columns` chooses others.", len(columns), listing(columns, most=60))

@@ -17,7 +17,7 @@ from groupscore.common import limits
 from groupscore.common.batches import Distinct, Sums
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import chosen_columns, folded
-from groupscore.data.file_columns import is_no_item, like_missing_codes
+from groupscore.data.file_columns import is_no_item, like_missing_codes, log_items_taken
 from groupscore.data.file_source import FileSource
 from groupscore.files.batch import RawBatch
 from groupscore.files.source import Declared
@@ -77,7 +77,7 @@ def file_items(source: FileSource, table: Any, columns: Sequence[str], omitted: 
     items = [_scored(source, name, record, found[name].members, special) for name, record in records.items()]
     if guessed:
         _refuse_non_items(source.name, items)
-        log.info("The %d items are: %s.", len(records), listing(records, most=60))
+        log_items_taken(list(records))
     return items
 
 

@@ -60,10 +60,8 @@ class RawBatch:
     def numbers(self, column: str) -> Floats:
         values, wrong = as_numbers(self.table[column])
         if wrong is not None:
-            cell = self.table[column][wrong].as_py()
-            raise self.error(
-                column, wrong, f"{fit_for_a_log(cell)} is not a number. Correct it, or leave the cell empty."
-            )
+            shown = fit_for_a_log(self.table[column][wrong].as_py(), "the text in this cell")
+            raise self.error(column, wrong, f"{shown} is not a number. Correct it, or leave the cell empty.")
         self.refuse_huge(values, column)
         return values
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from groupscore.common import limits
-from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.common.arrays import Bools, Floats, Ints, group_sums
 from groupscore.common.batches import Batches, Keyed, Sums
 
 _EXACT, _CLOSE = 1e-12, 1e-6
@@ -19,7 +19,7 @@ _RAKING_SWEEPS = 1_000
 def class_sums(classes: Ints, *values: Floats) -> Sums:
     """What a batch adds to its classes' sums, which have axes (class, value, weight)."""
     keys, place = np.unique(classes, return_inverse=True)
-    return {"sums": Keyed(keys, np.stack([_added(place, len(keys), each) for each in values], axis=1))}
+    return {"sums": Keyed(keys, np.stack([group_sums(place, len(keys), each) for each in values], axis=1))}
 
 
 def summed_classes(sums: Sums) -> tuple[Ints, Floats]:
@@ -31,12 +31,6 @@ def summed_classes(sums: Sums) -> tuple[Ints, Floats]:
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """Zero where there is no weight to adjust."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
-
-
-def _added(place: Ints, count: int, values: Floats) -> Floats:
-    from scipy.sparse import csc_array
-
-    return csc_array((np.ones(len(place)), place, np.arange(len(place) + 1)), shape=(count, len(place))) @ values
 
 
 @dataclass(frozen=True)
@@ -95,10 +89,10 @@ def rake(cells: Floats, margins: Sequence[Ints], totals: Sequence[Floats]) -> tu
     for _ in range(_RAKING_SWEEPS):
         before = raked
         for place, total in pairs:
-            raked = raked * ratio(total[:, None], _added(place, len(total), raked))[place]
+            raked = raked * ratio(total[:, None], group_sums(place, len(total), raked))[place]
         if (np.abs(raked - before) <= _EXACT * before).all():
             break
-    misses = [np.abs(_added(place, len(total), raked) / total[:, None] - 1).max(axis=0) for place, total in pairs]
+    misses = [np.abs(group_sums(place, len(total), raked) / total[:, None] - 1).max(axis=0) for place, total in pairs]
     return ratio(raked, cells), np.max(misses, axis=0) > _CLOSE
 
 

@@ -67,7 +67,7 @@ def test_half_points_and_negative_scores():
         (changed("anchor", 99), {"external_anchor": True}, "row 5: the score 99 is out of range for the anchor"),
         (changed("total", 12.5), {}, "row 5: the score 12.5 is out of range"),
         (changed("total", 21), {"source_range": "0:20"}, "row 5: the score 21 is out of range"),
-        (changed("total", "absent"), {}, "column 'total', row 5: a word is not a number"),
+        (changed("total", "absent"), {}, "column 'total', row 5: the text in this cell is not a number"),
         (ROWS[ROWS.form == "X"], {}, "empty form: nobody has a score on form Y. The forms are: X"),
         (ROWS.assign(anchor=np.nan), {}, "empty form.* 600 are left out with missing anchor"),
         (ROWS[:0], {}, "has no rows"),

@@ -183,7 +183,7 @@ def test_missing_codes():
     [
         (SCORES.assign(item004=[9, *SCORES["item004"][1:]]), {}, "'item004' holds 9, .* --missing 9"),
         (SCORES.assign(item004=[-1, *SCORES["item004"][1:]]), {}, "'item004' holds -1"),
-        (SCORES.assign(item004=["1", "l"] * 200), {}, "'item004', row 2: a word is not a number"),
+        (SCORES.assign(item004=["1", "l"] * 200), {}, "'item004', row 2: the text in this cell is not a number"),
         (SCORES.assign(year=[7, 8] * 200), {}, "'year' has higher values"),
         (SCORES.add(1).assign(years=[12, 13] * 200), {}, "'years' has higher values"),
         (

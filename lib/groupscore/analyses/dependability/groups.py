@@ -22,7 +22,7 @@ from groupscore.survey.variance import Replicated, Replication, Summary, summari
 T = TypeVar("T")
 Row = dict[str, Any]
 
-NO_ERRORS = "not estimated"
+NO_ERRORS = "none is estimated"
 
 
 @dataclass(frozen=True)

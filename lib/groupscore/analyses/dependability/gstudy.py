@@ -97,7 +97,7 @@ class GstudyRequest(DesignOptions):
         design, fixed = self.parsed()
         scores, found = self.estimate(data, design)
         rows = rows_by_group(found, partial(_rows, scores, fixed))
-        variance = error_method(scores, "from normal effects, for REML and for balanced designs with no weights")
+        variance = error_method(scores, "normal theory, which needs REML or a balanced design with no weights")
         keys = ["variable", "other", "effect", "method"]
         return scores.groups.table(rows, variance, keys=keys, counts=["df", "levels"])
 

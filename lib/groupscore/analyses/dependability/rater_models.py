@@ -83,10 +83,7 @@ def modelled(source: Source, request: RatersRequest) -> Result:
         }
         columns |= {name: values_of(table[name]) for name in ("measure", "se", "ratings")}
         return census.reported(Result.of(columns, keys=who, counts=["ratings"]), values_of(table["cell"]))
-    variance = "the observed information, or a sandwich if weighted"
-    if source.design.count:
-        variance = source.design.describe(1).partition(";")[0] + ", linearised"
-    result = without_few(groups.table(rows, variance, keys=["rater"]), source)
+    result = without_few(groups.table(rows, source.design.describe_linearised(), keys=["rater"]), source)
     return with_adjusted_p(result, *(f"{name}_label" for name in census.groups.spelt), "term")
 
 

@@ -293,13 +293,14 @@ class ResponseData:
 
     @property
     def variance(self) -> str:
-        return self.design.describe(1) if self.design else "students sampled one by one"
+        return self.design.describe(1) if self.design else "simple random sampling"
 
     def result(self, pieces: Iterable[Result]) -> Result:
         found = Result.stacked(pieces)
         if not found.columns:
             raise InputError("There is nothing to analyse: no group has students with enough items in common.")
-        variance = self.variance if "se" in found.columns else "none is estimated"
+        # The tests of fit have no `se`, but their `deff` and `gap_sd` come from the design.
+        variance = self.variance if {"se", "deff", "gap_sd"} & found.columns.keys() else "none is estimated"
         return replace(found, variance=variance, left_out=self.source.left_out(self.census["left_out"]))
 
 

@@ -61,6 +61,10 @@ class BlockDerivatives:
     information: Floats
 
 
+def flat_prior(point: Floats) -> Evaluation:
+    return Evaluation(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))
+
+
 class MultilevelModel(Protocol):
     @property
     def structure(self) -> Structure: ...
@@ -152,7 +156,7 @@ def fit(
     """
 
     def evaluate(active: Mapping[Key, _Search]) -> Sums:
-        log.info("multilevel: %d fits to go, longest step %.5f", len(active), max(s.length for s in active.values()))
+        log.info("multilevel: fits to go %d, longest step %.5f", len(active), max(s.length for s in active.values()))
         return blocks.sum(partial(_evaluated, {key: (models[key], search.point) for key, search in active.items()}))
 
     searches = {

@@ -9,7 +9,7 @@ import numpy as np
 
 from groupscore.common.arrays import Floats
 from groupscore.common.batches import Sums
-from groupscore.models.multilevel.fitting import BlockDerivatives, Effects
+from groupscore.models.multilevel.fitting import BlockDerivatives, Effects, flat_prior
 from groupscore.models.multilevel.gaussian import NestedGaussian, outer, times
 from groupscore.models.multilevel.nesting import Block
 from groupscore.models.multilevel.structure import SCHOOL, UNIT, Structure
@@ -80,7 +80,7 @@ class LinearModel:
         return Space(lower, is_sd)
 
     def prior(self, point: Floats) -> Evaluation:
-        return Evaluation(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))
+        return flat_prior(point)
 
     def evaluate(self, block: Block, point: Floats) -> BlockDerivatives:
         """The information of the variances is the scores' derivative by a complex step, which is exact."""

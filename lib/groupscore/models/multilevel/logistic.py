@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from groupscore.common.arrays import Floats
 from groupscore.models.multilevel.derivatives import block_derivatives
-from groupscore.models.multilevel.fitting import BlockDerivatives, Effects, MultilevelFit
+from groupscore.models.multilevel.fitting import BlockDerivatives, Effects, MultilevelFit, flat_prior
 from groupscore.models.multilevel.nesting import Block
 from groupscore.models.multilevel.quadrature import Quadrature
 from groupscore.models.multilevel.structure import Structure
@@ -44,7 +44,7 @@ class LogisticModel:
         return Space(np.full(len(is_sd), -np.inf), is_sd, lambda point: np.eye(len(point))[-1:])
 
     def prior(self, point: Floats) -> Evaluation:
-        return Evaluation(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))
+        return flat_prior(point)
 
     def evaluate(self, block: Block, point: Floats) -> BlockDerivatives:
         return block_derivatives(self._quadrature(block, point), None, np.zeros(0, bool))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from groupscore.common.arrays import Floats
-from groupscore.models.multilevel.fitting import BlockDerivatives, Effects
+from groupscore.models.multilevel.fitting import BlockDerivatives, Effects, flat_prior
 from groupscore.models.multilevel.nesting import Block
 from groupscore.models.multilevel.sites import EffectSites, EffectsPosterior, ResponseSites
 from groupscore.models.multilevel.structure import SCHOOL, UNIT, Structure
@@ -90,7 +90,7 @@ class SubscalesModel:
         return factors @ factors.mT
 
     def prior(self, point: Floats) -> Evaluation:
-        return Evaluation(0.0, np.zeros(len(point)), np.zeros((len(point), len(point))))
+        return flat_prior(point)
 
     def sites(self, block: Block, point: Floats) -> EffectSites:
         responses, cavities = self._cavities(block, point)

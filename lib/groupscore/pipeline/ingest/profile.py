@@ -145,7 +145,7 @@ def described(rule: VariableRule, found: Sums) -> Variable:
             "%s has many numbers but also %s, so it is read as categories. Correct it, or declare its "
             "type or its missing codes.",
             variable.name,
-            fit_for_a_log(seen["stray"].value),
+            fit_for_a_log(seen["stray"].value, "some text"),
         )
     variable = replace(
         variable,

@@ -113,8 +113,7 @@ class Intake:
         known = {None, *variable.levels, *variable.labels}
         if unknown := [each for each in pc.unique(rows[variable.column]).to_pylist() if each not in known]:
             wrong = values_of(pc.equal(rows[variable.column], unknown[0]).fill_null(False))
-            shown = fit_for_a_log(code_text(unknown[0]))
-            value = shown if shown.startswith("'") else "this value"
+            value = fit_for_a_log(code_text(unknown[0]))
             problem = f"no student of the run has {value}. Correct it, or empty the cell."
             refuse_rows([self._file], rows, wrong, [variable.name], problem)
 

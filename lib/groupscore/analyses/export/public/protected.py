@@ -12,6 +12,7 @@ import numpy as np
 from groupscore.analyses.export.public.confidential import Confidential
 from groupscore.common.arrays import Floats, Ints, rows_by_label, unique_rows
 from groupscore.common.errors import InputError, listing
+from groupscore.files.values import plain_number
 from groupscore.lake.variables import Variable
 from groupscore.survey.disclosure import replicates
 from groupscore.survey.disclosure.coarsening import MOST_AT_RISK, Coarsened, at_risk, band_medians, coarsen
@@ -45,9 +46,7 @@ class PublicVariable:
         members = [
             [self.values[place] for place in np.flatnonzero(coarsened.band == each)] for each in range(coarsened.count)
         ]
-        members = [
-            [int(each) if isinstance(each, float) and each.is_integer() else each for each in own] for own in members
-        ]
+        members = [list(map(plain_number, own)) for own in members]
         is_merged = any(len(own) > 1 for own in members)
         codes = ["+".join(map(str, own)) if is_merged else own[0] for own in members]
         names = [" or ".join(labels.get(each, str(each)) for each in own) if labels else "" for own in members]

@@ -45,9 +45,9 @@ class Linearised:
     def describe(self) -> str:
         if self.taylor:
             return self.taylor.describe(self.design, 1).partition(";")[0]
-        if self.design.count:
-            return self.design.describe(1).partition(";")[0] + ", linearised"
-        return "a sandwich over clusters" if self.clustered else "the observed information, or a sandwich if weighted"
+        if self.clustered and not self.design.count:
+            return "a sandwich over clusters"
+        return self.design.describe_linearised()
 
     def df(self, estimates: Estimates, fit: Fit) -> Floats:
         design = self.taylor.replication(self.design) if self.taylor else self.design
