@@ -27,6 +27,7 @@ ANALYSES = {
         "cut(number, 250, 300) ~ sex + spline(resources, 2)", family="ordinal", variance="taylor"
     ),
     "absorbed": lambda study: study.regress("number ~ ntile(resources, 2)", absorb="school", standardise=True),
+    "quantile": lambda study: study.regress("number ~ resources", quantile=0.25),
     "oaxaca": lambda study: study.oaxaca("number ~ resources", "sex"),
     "logistic-multilevel": lambda study: study.regress("first > 2 ~ number + (1 | school)"),
     "impute": lambda study: study.impute(["patchy", "sex"], "number"),
