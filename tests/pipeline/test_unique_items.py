@@ -146,7 +146,8 @@ def test_an_analysis_that_needs_one_set_of_parameters_refuses_several(searched):
 
 def test_the_report_shows_the_shares(searched, tmp_path):
     searched.report(out=tmp_path / "report.html")
-    assert "items that are common" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "items that are common" in page and '>E</th><td class="words">q9</td>' in page
 
 
 def test_an_export_can_be_given_back(searched, students, tmp_path):

@@ -1,14 +1,18 @@
 """Advice and methods follow the study."""
 
 import json
+import re
+import runpy
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from groupscore import Study
 from groupscore.report.sections.item_flags import remedy
 from groupscore.study.sections.measurement import Calibration
 from support.reports import Written, scored
+from support.shared import ROOT
 from support.studies import Simulated, plain_study
 
 TRIM = {"trim": {"cap": 900}}
@@ -79,3 +83,26 @@ def test_the_methods_are_the_runs_and_not_those_of_a_study_that_changed_since(tm
     text = Written(simulated.study(later), tmp_path).text("methods")
     assert all(each in text for each in [*told, "conditioning.main the run had another value"])
     assert "resources" not in text and "learnt" not in text
+
+
+@pytest.mark.slow
+def test_an_index_lists_its_items_and_its_method(tmp_path):
+    random = np.random.default_rng(0)
+    trait = random.normal(size=(600, 1)) * [-1, 1, 1, 1, 1, 1]
+    students = pd.DataFrame(np.digitize(trait + random.normal(size=(600, 6)), [-1, 0, 1]), columns=range(1, 7))
+    indices = {"liking": {"items": "q*", "model": "equal", "reverse": "q1"}}
+    (study := plain_study(tmp_path, students.add_prefix("q"), indices=indices)).run()
+    report = Written(study, tmp_path)
+    for row in study.export("index_items").itertuples():
+        assert re.search(f"liking {row.item} [^q]*{abs(row.item_rest):.2f}", report.text("indices"))
+    assert "liking weighs its standardised items equally" in report.text("methods")
+
+
+@pytest.mark.slow
+def test_a_field_test_items_wrong_key_leads_to_its_curve(tmp_path):
+    simulate = runpy.run_path(str(ROOT / "conf/state/simulate.py"))
+    simulate["write"](tmp_path, 3000)
+    (study := Study.load(tmp_path / "study.yaml")).run()
+    page = Written(study, tmp_path).page
+    (anchor,) = re.findall('<a href="#([^"]*)">1 field-test item likely to have a wrong key', page)
+    assert f'id="{anchor}"><h4>{simulate["MISKEYED"]}</h4>' in page

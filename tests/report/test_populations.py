@@ -63,6 +63,10 @@ def test_a_selection_stands_beside_the_table_of_all_students(study, report):
         assert f"At or above Basic {printed(share)}" in panel(report, f"levels of reading{ending}", population)
 
 
+def test_a_selections_row_is_not_called_all_students(report):
+    assert "All students" not in panel(report, "(poor: Yes)", "Only students with poor = Yes")
+
+
 def test_the_states_means_and_gaps_are_of_one_population(study, report):
     public = "Only students with sector = Public"
     means = panel(report, "by state (Public)", public)
@@ -96,4 +100,4 @@ def test_percentiles_have_the_commands_numbers(study, report):
     shown = panel(report, "Percentiles of reading, by poor", "All students")
     for label, rows in study.estimate("reading", "percentile", by="poor").groupby("poor_label"):
         assert " ".join([label, *(printed(row) for _, row in rows.iterrows())]) in shown
-    assert "P10 P25 P50 P75 P90" in shown
+    assert "p10 p25 p50 p75 p90" in shown

@@ -69,7 +69,7 @@ def test_the_primer(primer, tmp_path):
     assert "official 276 (0.8)" in report.text("results") and "Schools 680" in report.text("sample")
     assert "Variance: paired jackknife with 62 replicates; 20 plausible values" in report.text("methods")
     gap = primer().gap("composite", a={"IEP": "No"}, b={"IEP": "Yes"}).iloc[0]
-    assert "The largest gap is by Student classified as having a disability" in report.text("summary")
+    assert "The largest gap in composite is by Student classified as having a disability" in report.text("summary")
     assert f"Yes ({gap.estimate_b:.0f}) {printed(gap)}" in report.text("summary")
     assert set(report.findings["urgency"]) == {"review"} and report.page.count('class="card"') == 143
 

@@ -59,7 +59,7 @@ def test_a_phone_shows_the_result_at_once_and_every_panels_population_and_number
     for figure in page.locator(":is(#summary, #results) figure").all():
         expect(figure.locator(".population")).to_contain_text("students")
     percentiles = page.locator("figure", has_text="Percentiles of reading")
-    expect(percentiles.get_by_role("columnheader", name="P10")).to_be_visible()
+    expect(percentiles.get_by_role("columnheader", name="p10")).to_be_visible()
     assert percentiles.locator(".listing td").count() == 10
 
 

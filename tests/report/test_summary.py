@@ -34,7 +34,7 @@ def test_the_largest_gap_is_found_in_the_last_variable_and_a_small_groups_luck_d
     text = Written(study, tmp_path).text("summary")
     lucky, late = (study.gap("reading", a={name: a}, b={name: 1 - a}).iloc[0] for name, a in (("rare", 1), ("late", 0)))
     assert lucky.estimate > late.estimate + 10 and lucky.p < 0.001
-    assert "The largest gap is by late: the group “No” is 30 points ahead of “Yes”." in text
+    assert "The largest gap in reading is by late: the group “No” is 30 points ahead of “Yes”." in text
     assert re.findall(r"(\w+) \w+ \(\d+\) \N{MINUS SIGN}", text) == ["late", "rare", "small"]
     assert printed(late) in text and printed(lucky) in text
     assert "from 4 pairs of groups" in text and "no clear gap by none." in text
@@ -68,6 +68,13 @@ def test_a_census_of_plain_scores_has_a_summary_with_every_kind_of_reporting_var
     assert re.search(r"cut\(age, 14\) .*? 8 .*poor poor 0 \(67\) \N{MINUS SIGN} poor 1 \(62\) 5 ", text)
 
 
+@pytest.mark.slow
+def test_of_many_levels_none_is_singled_out(tmp_path):
+    levels = {"reading": {"A": 100, "B": 200, "C": 300, "D": 400}}
+    text = Written(supplied(tmp_path, [50] * 4, levels=levels), tmp_path).text("summary")
+    assert "at or above each level are: A, 100%; B, 75%; C, 50%; D, 25%." in text
+
+
 def test_independent_samples_get_their_range_and_the_place_of_the_largest_gap(tmp_path):
     cells = dict.fromkeys(product("ABC", [0, 1]), 100)
     means = {"A": (400, 405), "B": (520, 480), "C": (450, 450)}
@@ -90,8 +97,13 @@ def test_the_change_is_since_the_cycle_before_in_all_and_in_each_state(tmp_path)
     cycles = {str(year): states([400] * 4) for year in (2012, 2013)} | {"2014": states([440, 380, 400, 400])}
     study = in_cycles(tmp_path, cycles, design={"method": "srs", "jurisdiction": "state"})
     text, change = Written(study, tmp_path).text("summary"), study.trend("reading", against="previous").iloc[-1]
-    assert f"The change since 2013 The mean rose by 5 points (standard error {change.se:.1f}), from 400 to 405." in text
-    assert "Of 4 jurisdictions, the mean rose in 1 (A), fell in 1 (B), and did not clearly change in 2." in text
+    assert (
+        f"The change since 2013 The mean of reading rose by 5 points (standard error {change.se:.1f}), from 400 to 405."
+        in text
+    )
+    assert (
+        "Of 4 jurisdictions, the mean of reading rose in 1 (A), fell in 1 (B), and did not clearly change in 2." in text
+    )
 
 
 @pytest.mark.slow
@@ -105,7 +117,7 @@ def test_a_change_within_chance_is_not_called_a_rise_and_the_first_cycle_has_non
 def test_a_state_that_was_small_in_the_earlier_cycle_has_no_change_and_nor_has_its_cover(tmp_path):
     cycles = {"2018": states([310, 320, 330, 777], small=4), "2021": states([410, 420, 430, 440])}
     report = Written(in_cycles(tmp_path, cycles, design={"method": "srs", "jurisdiction": "state"}), tmp_path)
-    assert "Of 2 jurisdictions, the mean rose in 2" in report.text("summary")
+    assert "Of 2 jurisdictions, the mean of reading rose in 2" in report.text("summary")
     assert "No change can be given for 2 more." in report.text("summary")
     assert len(re.findall(r"3[123]0 \(", report.text("trend"))) == 2 and "777" not in report.text("trend")
 
@@ -129,7 +141,7 @@ def test_waves_give_the_last_years_gain_and_the_numbers_of_the_transitions(tmp_p
     study.run()
     report, previous = Written(study, tmp_path), ["math_2024", "math_2023"]
     gain = study.growth("math_2025", previous, "gain").set_index("term").loc["gain to math_2025"]
-    said = f"The change since 2024 The mean rose by {gain.estimate:.0f} points (standard error {gain.se:.1f})."
+    said = f"The change since 2024 The mean of math_2025 rose by {gain.estimate:.0f} points (standard error {gain.se:.1f})."
     assert said in report.text("summary") and "a score in every wave" in report.text("summary")
     moves = study.growth("math_2025", previous[:1], "gain", show="transitions")
     assert "Basic " + " ".join(printed(row) for _, row in moves[moves["from"] == "Basic"].iterrows()) in report.text(

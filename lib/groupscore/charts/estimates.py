@@ -13,7 +13,7 @@ from groupscore.charts.panels import COLOURS, Bands, Intervals, Matrix, Panel, R
 from groupscore.charts.sheet import Sheet
 from groupscore.charts.wording import LESS, sentence, sides_of, unit_of
 
-_AT_OR_ABOVE, _EVERYONE = "At or above ", "All students"
+_AT_OR_ABOVE = "At or above "
 _MOST_PAIRS_IN_A_LIST = 15
 _NOT_A_SLOPE = re.compile(r"intercept|.*_(co)?variance(:.*)?")
 
@@ -137,9 +137,15 @@ def _intervals(
         shared = sheet.names([key for key in groups if key not in varying])[0]
         title, groups = ": ".join(filter(None, [title, shared])), varying
     found = [
-        own.series(name, [each or _EVERYONE for each in own.names(groups)]) for name, own in sheet.split(series).items()
+        own.series(name, [each or _everyone(sheet) for each in own.names(groups)])
+        for name, own in sheet.split(series).items()
     ]
     return Intervals(title, label, found, reference)
+
+
+def _everyone(sheet: Sheet) -> str:
+    """The name of a row that is of no group."""
+    return "These students" if "where" in sheet.asked else "All students"
 
 
 def _alike(sheet: Sheet) -> tuple[list[bool], list[bool]]:
@@ -166,7 +172,7 @@ def _levels(sheet: Sheet, cells: list[str]) -> Rows:
     panel = _intervals(errors, by, series, title, label, None)
     if not whole:
         return [[panel]]
-    names, bars = [name or _EVERYONE for name in groups], []
+    names, bars = [name or _everyone(sheet) for name in groups], []
     for level in levels:
         own = within.only([term == level for term in within.texts("term")])
         rows = {name: row for row, name in enumerate(own.names(cells))}

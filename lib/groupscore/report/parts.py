@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from groupscore.charts.panels import Bands, Chart
+from groupscore.charts.panels import Bands, Chart, Panel
 from groupscore.charts.wording import number
 from groupscore.common.errors import listing
 
@@ -109,11 +109,11 @@ class Folded:
 
 @dataclass(frozen=True)
 class About:
-    """Results, with the students whom they describe. `numbers` are those that the chart draws and does not print."""
+    """Results, with the students whom they describe. `numbers` follow each panel that draws and does not print them."""
 
     population: str
     block: str | Facts | Chart
-    numbers: Sequence[Listing] = ()
+    numbers: Sequence[tuple[Panel, Listing]] = ()
 
 
 Block = str | Heading | Note | Facts | Listing | Cards | Chart | Folded | About

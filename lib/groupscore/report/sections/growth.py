@@ -129,7 +129,7 @@ def _transitions(subject: Subject, scores: list[str], waves: list[str]) -> About
     )
     panel = Stacks("", "Percent of students", series)
     chart = Chart(f"Levels in {waves[1]}, by level in {waves[0]}", [[panel]], note)
-    return About(f"Students with a score in both {waves[0]} and {waves[1]}", chart, [numbers_of(panel)])
+    return About(f"Students with a score in both {waves[0]} and {waves[1]}", chart, [(panel, numbers_of(panel))])
 
 
 def _panel(subject: Subject, scores: list[str], by: list[str]) -> Panel:

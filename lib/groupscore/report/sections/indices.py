@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import math
-from fnmatch import fnmatch
 
 from groupscore.charts.wording import number
 from groupscore.common.errors import listing
-from groupscore.common.names import folded
 from groupscore.report.parts import Listing, Section, Urgency, bounded, counted
 from groupscore.report.populations import population
 from groupscore.report.subject import Row, Subject
-
-_AGAINST = "runs against the others"
 
 
 def indices(subject: Subject) -> Section:
@@ -35,7 +31,14 @@ def indices(subject: Subject) -> Section:
     section.checked.append("each index's reliability, and its items' direction and fit")
     section.add(bounded(_items(items)))
     for table, flag, urgency, one, several, advice in (
-        (fit, _AGAINST, Urgency.ACT, "index item runs against the rest", "index items run against the rest", ""),
+        (
+            fit,
+            "runs against the others",
+            Urgency.ACT,
+            "index item runs against the rest",
+            "index items run against the rest",
+            "Check the coding, and any translation.",
+        ),
         (fit, "misfit", Urgency.REVIEW, "index item misfits", "index items misfit", "Check the wording there."),
         (
             items,
@@ -55,7 +58,7 @@ def indices(subject: Subject) -> Section:
         ),
     ):
         if flagged := [row for row in table if row["flag"] == flag]:
-            detail = f"{listing(map(_named, flagged))}. {advice or _remedy_for_direction(subject, flagged)}"
+            detail = f"{listing(map(_named, flagged))}. {advice}"
             section.find(urgency, counted(len(flagged), one, several), detail)
     return section
 
@@ -66,20 +69,6 @@ def _items(items: list[Row]) -> Listing:
     rows = [[row["index"], row["item"], *(number(row.get(name), 2) for name in columns)] for row in items]
     note = "`groupscore export STUDY index_items` has every parameter."
     return Listing("The indices' items", ["Index", "Item", *columns.values()], rows, note, (0, 1))
-
-
-def _remedy_for_direction(subject: Subject, flagged: list[Row]) -> str:
-    if all(row.get("group", "all") != "all" for row in flagged):
-        return "Check the translation and the coding there."
-    stated = subject.settings.indices
-    reversed_already = [
-        any(fnmatch(folded(row["item"]), folded(each)) for each in stated[row["index"]].reverse)
-        for row in flagged
-        if row["index"] in stated
-    ]
-    if any(reversed_already):
-        return "Check the index's `reverse`, which may name an item that needs no reversing."
-    return "Add any item that is worded the other way to the index's `reverse`, and run again."
 
 
 def _named(row: Row) -> str:

@@ -91,7 +91,7 @@ def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[B
     places = first.means.sheet.asked["places"]
     where = f" in {row['place']}" if row["place"] else ""
     yield (
-        f"The largest gap is by {first.title}{where}: the group “{row['a']}” is "
+        f"The largest gap in {tables.subject.score} is by {first.title}{where}: the group “{row['a']}” is "
         f"{points(row['estimate'], places)} ahead of “{row['b']}”."
     )
     stubs = [
@@ -116,7 +116,7 @@ def _the_rest(tables: Tables, gaps: list[Gaps], found: list[Largest]) -> Iterato
     clear = [each.gaps.title for each in found]
     compared = [each.title for each in gaps if _measured(each)]
     if smaller := clear[_MOST_SHOWN:]:
-        yield f"There are smaller gaps by {listing(smaller)}."
+        yield f"There are also clear gaps by {listing(smaller)}."
     if found and (unclear := [title for title in compared if title not in clear]):
         yield f"With all those comparisons allowed for, there is no clear gap by {listing(unclear)}."
     if partial := [each.title for each in gaps if 0 < len(_measured(each)) < len(each.rows)]:

@@ -73,7 +73,7 @@ def _students(used: Used) -> Iterator[str]:
     if steps := [kind for kind in steps if kind != "input"]:
         yield f"The weights were built in these steps: {', '.join(steps)}."
     elif design["weight"]:
-        yield f"The weights came with the data, as {design['weight']}."
+        yield f"The weights came with the data, in `{design['weight']}`."
     elif not subject.published.weighted:
         yield "Every student has the same weight."
     if subject.published.design.count:
@@ -82,7 +82,7 @@ def _students(used: Used) -> Iterator[str]:
 
 def _built_replicates(design: dict[str, object]) -> str:
     parts = {"strata": design["stratum"], "sampling units": design["unit"] or design["school"]}
-    columns = " and ".join(f"the {what} in {column}" for what, column in parts.items() if column)
+    columns = " and ".join(f"the {what} in `{column}`" for what, column in parts.items() if column)
     return f"The replicate weights were built from {columns}."
 
 
@@ -114,7 +114,7 @@ def _calibration(used: Used) -> Iterator[str]:
         pairs, unique = subject.rows("calibrate", "unique_items"), settings.calibration.unique
         rule = f" A search freed an item where its RMSD was above {unique.rmsd:g}." if unique and unique.rmsd else ""
         count = counted(len({row["item"] for row in pairs}), "item has", "items have")
-        yield f"{count} unique parameters, or none, in some group.{rule if used.holds('calibration.unique') else ''}"
+        yield f"{count} unique parameters in some group, or no part in its scores.{rule if used.holds('calibration.unique') else ''}"
     if settings.ratings and used.holds("ratings"):
         adjusted = "adjusted for the raters' severity" if settings.ratings.adjust else "averaged"
         yield f"The ratings of {listing(settings.ratings.items)} were {adjusted}."

@@ -45,7 +45,9 @@ def summary(tables: Tables, gaps: list[Gaps], change: Change) -> Section:
         section.add("The run has no score, so there is no result, change or gap to sum up.")
         return section
     section.add(Heading("The result"), *_result(tables))
-    section.add(Heading(f"The change since {change.since}" if change.since else "The change"), *_change(change))
+    section.add(
+        Heading(f"The change since {change.since}" if change.since else "The change"), *_change(change, subject.score)
+    )
     section.add(Heading("The largest gaps"), *largest_gaps(tables, gaps), Note(ROUNDED))
     return section
 
@@ -53,14 +55,7 @@ def summary(tables: Tables, gaps: list[Gaps], change: Change) -> Section:
 def _result(tables: Tables) -> Iterator[Block]:
     subject = tables.subject
     if tables.overall and len((mean := tables[tables.overall[0]]).sheet):
-        entries = [_figure(f"Mean of {subject.score}", mean.sheet, 0)]
-        if tables.levels:
-            levels = tables[tables.levels].sheet
-            rows = [row for row, term in enumerate(levels.texts("term")) if term.startswith(_AT_OR_ABOVE)]
-            entries += [_figure(levels.texts("term")[row], levels, row, "%") for row in _spread_out(rows)]
-        yield About(mean.population, Facts([*entries, ("Students assessed", _students(mean.sheet), "")]))
-        if others := _other_means(tables):
-            yield f"The other means, with their standard errors, are {others}."
+        yield from _overall(tables, mean)
     ranged = [*filter(None, [tables.by_place]), *(tables.each_score[1:] if subject.apart else [])]
     ranges = [each for table in ranged if (each := _Range.of(tables[table]))]
     if ranges and subject.apart:
@@ -72,9 +67,22 @@ def _result(tables: Tables) -> Iterator[Block]:
         yield Note(f"“All students” are those of the study, which keeps the students with {chosen}.")
 
 
-def _spread_out(rows: list[int]) -> list[int]:
-    """Of many levels: the lowest, the middle and the highest."""
-    return rows if len(rows) <= _MOST_LEVELS else [rows[0], rows[len(rows) // 2], rows[-1]]
+def _overall(tables: Tables, mean: Shown) -> Iterator[Block]:
+    entries, sentences = [_figure(f"Mean of {tables.subject.score}", mean.sheet, 0)], []
+    if tables.levels:
+        levels = tables[tables.levels].sheet
+        levels = levels.only([term.startswith(_AT_OR_ABOVE) for term in levels.texts("term")])
+        shares = [_figure(term, levels, row, "%") for row, term in enumerate(levels.texts("term"))]
+        if len(shares) <= _MOST_LEVELS:
+            entries += shares
+        else:
+            each = (f"{name.removeprefix(_AT_OR_ABOVE)}, {share}" for name, share, _ in shares)
+            sentences.append(f"The shares at or above each level are: {'; '.join(each)}.")
+    yield About(mean.population, Facts([*entries, ("Students assessed", _students(mean.sheet), "")]))
+    if others := _other_means(tables):
+        sentences.append(f"The other scores' means, with their standard errors, are {others}.")
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _figure(name: str, sheet: Sheet, row: int, unit: str = "") -> tuple[str, str, str]:
@@ -135,18 +143,18 @@ class _Range:
         return f"In {self.count} jurisdictions, the mean of {asked['score']} runs from {low} to {high}."
 
 
-def _change(change: Change) -> Iterator[Block]:
+def _change(change: Change, score: str) -> Iterator[Block]:
     if change.overall:
         sheet, population = change.overall
-        yield About(population, _overall_change(sheet))
+        yield About(population, _overall_change(sheet, score))
     if change.in_places:
         sheet, population = change.in_places
-        yield About(population, _changes_in_places(sheet))
+        yield About(population, _changes_in_places(sheet, score))
     if change.absent:
         yield change.absent
 
 
-def _overall_change(sheet: Sheet) -> str:
+def _overall_change(sheet: Sheet, score: str) -> str:
     size, se, before, after = (sheet.numbers(name)[0] for name in ("estimate", "se", "estimate_b", "estimate_a"))
     places, flags = sheet.asked["places"], sheet.texts("flag")[0]
     if np.isnan(size):
@@ -154,10 +162,10 @@ def _overall_change(sheet: Sheet) -> str:
     ends = f", from {number(before, places)} to {number(after, places)}" if np.isfinite(before) else ""
     error = f" (standard error {number(se, places + 1)})" if se > 0 else ""
     if size and (sheet.significant()[0] or se == 0):
-        words = f"The mean {'rose' if size > 0 else 'fell'} by {points(abs(size), places)}{error}{ends}."
+        words = f"The mean of {score} {'rose' if size > 0 else 'fell'} by {points(abs(size), places)}{error}{ends}."
         words += " That is statistically significant." if sheet.tests() else ""
     else:
-        words = f"The mean moved by {points(size, places)}{error}{ends}."
+        words = f"The mean of {score} moved by {points(size, places)}{error}{ends}."
         if sheet.tests():
             verdict = (
                 "significant, though lost in rounding" if sheet.significant()[0] else "not statistically significant"
@@ -166,7 +174,7 @@ def _overall_change(sheet: Sheet) -> str:
     return f"{words} Flags: {flags}." if flags else words
 
 
-def _changes_in_places(sheet: Sheet) -> str:
+def _changes_in_places(sheet: Sheet, score: str) -> str:
     names, size = np.array(sheet.names(sheet.variables)), sheet.numbers("estimate")
     is_exact = sheet.numbers("se") == 0
     is_known = np.isfinite(sheet.numbers("p")) | is_exact
@@ -178,7 +186,7 @@ def _changes_in_places(sheet: Sheet) -> str:
             f"{verb} in {marked.sum()} ({listing(largest_first, _MOST_PLACES)})" if marked.any() else f"{verb} in none"
         )
     words = (
-        f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean {parts[0]}, {parts[1]}, and did not clearly "
+        f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean of {score} {parts[0]}, {parts[1]}, and did not clearly "
         f"change in {(is_known & ~is_clear).sum()}."
     )
     return words if is_known.all() else f"{words} No change can be given for {(~is_known).sum()} more."

@@ -11,13 +11,13 @@ import numpy as np
 from groupscore.analyses.trend.changes import trend as changes
 from groupscore.charts.estimates import in_each_cycle
 from groupscore.charts.sheet import Sheet
-from groupscore.charts.wording import number
+from groupscore.charts.wording import method_in_words, number
 from groupscore.common.errors import InputError, listing
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
 from groupscore.pipeline.cycles.links import TREND
 from groupscore.report.figures import figure_of
-from groupscore.report.parts import MOST_ROWS, About, Block, Facts, Listing, Section, Urgency, figure
+from groupscore.report.parts import MOST_ROWS, About, Block, Facts, Listing, Note, Section, Urgency, figure
 from groupscore.report.populations import population
 from groupscore.report.sections.drift import add_drift
 from groupscore.report.sections.summary import NO_EARLIER_CYCLE, Change
@@ -100,7 +100,7 @@ def _changes(lake: Lake, cycles: Cycles, subject: Subject, request: Table, means
             secret[row] |= has_mean and (cell in own.secret or cell not in own.named)
     if not named.any():
         raise InputError("The table has too many cells to protect its small groups, or only rare values.")
-    asked = in_words("trend", dict(request), subject.settings, subject.published)
+    asked = in_words("trend", dict(request), subject.settings, subject.published) | {"variance": result.variance}
     return rounded(Sheet.of(blanked(result, secret.tolist()).take(named).columns, asked), subject, request)
 
 
@@ -133,6 +133,7 @@ def _figures(subject: Subject, cycles: Cycles, request: Table, sheet: Sheet, who
 
 def _judge_links(section: Section, sheet: Sheet) -> None:
     section.checked.append("the links between cycles")
+    section.add(Note(f"Variance: {method_in_words(sheet.asked['variance'])}."))
     parts = (part for flag in sheet.texts("flag") for part in flag.split("; "))
     if weak := dict.fromkeys(part for part in parts if "link" in part or "bridge" in part):
         section.find(Urgency.REVIEW, "A link between cycles needs a look", f"{listing(weak, most=4)}.")
