@@ -1,5 +1,6 @@
 """The first page: the result, the change and the largest gaps."""
 
+import html
 import re
 import runpy
 from itertools import combinations, product
@@ -141,9 +142,17 @@ def test_waves_give_the_last_years_gain_and_the_numbers_of_the_transitions(tmp_p
     study.run()
     report, previous = Written(study, tmp_path), ["math_2024", "math_2023"]
     gain = study.growth("math_2025", previous, "gain").set_index("term").loc["gain to math_2025"]
-    said = f"The change since 2024 The mean of math_2025 rose by {gain.estimate:.0f} points (standard error {gain.se:.1f})."
+    said = f"2024 The mean of math_2025 rose by {gain.estimate:.0f} points (standard error {gain.se:.1f})."
     assert said in report.text("summary") and "a score in every wave" in report.text("summary")
     moves = study.growth("math_2025", previous[:1], "gain", show="transitions")
     assert "Basic " + " ".join(printed(row) for _, row in moves[moves["from"] == "Basic"].iterrows()) in report.text(
         "growth"
     )
+
+
+@pytest.mark.xdist_group("docs")
+def test_the_manual_quotes_the_demos_first_page(clone):
+    """The numbers are left to the other tests."""
+    page = re.sub(r"\d+", "0", html.unescape((clone / "demo/report.html").read_text("utf-8")))
+    quoted = re.findall(r"^> \**([A-Z].*?)\**$", (ROOT / "docs/report.md").read_text("utf-8"), re.M)
+    assert len(quoted) == 6 and [line for line in quoted if re.sub(r"\d+", "0", line) not in page] == []

@@ -45,9 +45,6 @@ class Tables:
     def __getitem__(self, table: Table) -> Shown:
         return self._shown[key_of(table)]
 
-    def __contains__(self, table: Table) -> bool:
-        return key_of(table) in self._shown
-
     @cached_property
     def _shown(self) -> dict[object, Shown]:
         first = [*self.overall, *self.each_score, *self.usual, *self.stated, *self.behind_gaps.values()]

@@ -68,18 +68,20 @@ class Release(Published):
 
     @cached_property
     def reporting_variables(self) -> list[Variable]:
-        """Those that the study tabulates, has as main effects, tests for DIF, or declares, in that order."""
+        """Those that the study tabulates, has as main effects, tests for DIF or labels; else all that it declares."""
         settings, design = self.settings, self.stated_design
         names = [name for table in settings.tables for name in table.by]
         for term in settings.conditioning.main:
             names += [term, *(re.sub(r"^C\((.*)\)$", r"\1", factor.strip()) for factor in term.split(":"))]
         names += settings.quality.dif or []
-        declared = [each.name for each in map(self.known, settings.variables) if each and each.role == BACKGROUND]
+        declared = [each for each in map(self.known, settings.variables) if each and each.role == BACKGROUND]
         places = {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}
-        if "condition" in self.stages and set(map(folded, names)) - places:
-            # Gaps by the others would be too small, or are the students' own results.
-            declared = [name for name in declared if name in self.stages["condition"].details["variables"]]
-        names += declared
+        if set(map(folded, names)) - places:
+            # Labels are for readers. Gaps by a variable that conditioning lacked would be too small.
+            drawn = self.stages.get("condition")
+            declared = [each for each in declared if each.labels]
+            declared = [each for each in declared if not drawn or each.name in drawn.details["variables"]]
+        names += [each.name for each in declared]
         return list({each.name: each for each in map(self.known, names) if each}.values())
 
     def known(self, name: str | None) -> Variable | None:

@@ -114,7 +114,8 @@ def _calibration(used: Used) -> Iterator[str]:
         pairs, unique = subject.rows("calibrate", "unique_items"), settings.calibration.unique
         rule = f" A search freed an item where its RMSD was above {unique.rmsd:g}." if unique and unique.rmsd else ""
         count = counted(len({row["item"] for row in pairs}), "item has", "items have")
-        yield f"{count} unique parameters in some group, or no part in its scores.{rule if used.holds('calibration.unique') else ''}"
+        rule = rule if used.holds("calibration.unique") else ""
+        yield f"{count} unique parameters in some group, or no part in its scores.{rule}"
     if settings.ratings and used.holds("ratings"):
         adjusted = "adjusted for the raters' severity" if settings.ratings.adjust else "averaged"
         yield f"The ratings of {listing(settings.ratings.items)} were {adjusted}."

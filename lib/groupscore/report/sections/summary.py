@@ -186,7 +186,7 @@ def _changes_in_places(sheet: Sheet, score: str) -> str:
             f"{verb} in {marked.sum()} ({listing(largest_first, _MOST_PLACES)})" if marked.any() else f"{verb} in none"
         )
     words = (
-        f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean of {score} {parts[0]}, {parts[1]}, and did not clearly "
-        f"change in {(is_known & ~is_clear).sum()}."
+        f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean of {score} {parts[0]}, {parts[1]}, "
+        f"and did not clearly change in {(is_known & ~is_clear).sum()}."
     )
     return words if is_known.all() else f"{words} No change can be given for {(~is_known).sum()} more."
