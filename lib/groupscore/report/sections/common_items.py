@@ -45,9 +45,8 @@ def common_items(subject: Subject) -> Section:
     groups = Counter(row["item"] for row in pairs)
     often = [[item, count] for item, count in groups.most_common(_MOST_ITEMS) if count > len(by_group) / 3]
     if often:
-        section.add(
-            Listing("Items that are unique or dropped in over a third of the groups", ["Item", "Groups"], often)
-        )
+        title = "Items that are unique or dropped in over a third of the groups"
+        section.add(Listing(title, ["Item", "Groups"], often, words=(0, 1)))
     section.checked.append("each group's share of common items")
     if few:
         detail = f"Their comparisons rest on what is left: {listing(few)}."

@@ -103,10 +103,12 @@ def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[B
     ]
     chart = under_headings("", gaps, stubs, [each.row for each in found])
     pairs = counted(_pairs(gaps), "pair") + (" of groups within jurisdictions" if where else " of groups")
-    method = (
-        f"Each variable's widest clear gap, from {pairs}. They are ranked by the least that they can be, allowing for "
-        "that many comparisons, so that a small group does not lead by chance. A gap does not show its cause."
-    )
+    method = "Each group's mean follows its name. A gap does not show its cause."
+    if _pairs(gaps) > 1:
+        method = (
+            f"Each variable's widest clear gap, from {pairs}. They are ranked by the least that they can be, allowing "
+            f"for that many comparisons, so that a small group does not lead by chance. {method}"
+        )
     population = shared_population(tables.subject, [each.gaps for each in found])
     yield About(population, replace(chart, note=f"{method} {chart.note}"))
 

@@ -70,7 +70,8 @@ class Used:
                 if is_used and ((stated := _stated(value)) is not None or key in self.changed):
                     yield key, stated
         if self.cycles:
-            for name, value in self.cycles.trend.model_dump().items():
+            unused = set() if self.cycles.eras() else {"drift"}
+            for name, value in self.cycles.trend.model_dump(exclude=unused).items():
                 if (stated := _stated(value)) is not None:
                     yield f"{_TREND}.{name}", stated
 

@@ -187,6 +187,6 @@ def _changes_in_places(sheet: Sheet, score: str) -> str:
         )
     words = (
         f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean of {score} {parts[0]}, {parts[1]}, "
-        f"and did not clearly change in {(is_known & ~is_clear).sum()}."
+        f"and did not clearly change in {(is_known & ~is_clear).sum() or 'none'}."
     )
     return words if is_known.all() else f"{words} No change can be given for {(~is_known).sum()} more."
