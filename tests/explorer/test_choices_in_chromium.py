@@ -95,6 +95,15 @@ def test_choices_made_while_replies_are_slow_all_hold_in_whatever_order_those_co
     expect(page.get_by_role("heading", level=2)).to_contain_text("City minus Village: standard deviation")
 
 
+def test_a_choice_whose_reply_has_not_come_goes_with_a_link_to_start_from(small, page):
+    small.open(page)
+    page.route(lambda url: "/?" in url, lambda route: None, times=1)
+    with page.expect_request(lambda request: "statistic=sd" in request.url):
+        page.get_by_label("Statistic").select_option("sd")
+    page.get_by_role("link", name="The gap by").click()
+    expect(page.get_by_role("heading", level=2)).to_contain_text(": standard deviation")
+
+
 def test_a_choice_outlasts_a_reply_that_fails(small, page):
     small.open(page, "view=gap&by=kind")
     page.route(lambda url: "/?" in url, lambda route: route.abort(), times=1)

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import yaml
 from groupscore import InputError, Study
+from groupscore.data.published import Published
+from groupscore.data.response_groups import Grouping, set_by_responses
 from groupscore.data.untold import lead, not_measured, not_together
 from groupscore.explorer.flags import in_words
 from groupscore.explorer.levels import Level
@@ -127,6 +129,15 @@ def test_a_request_too_large_is_refused_before_any_pass(small_study, students, t
         reply = Client(server).get("/?by=x&by=y&by=z")
         assert reply.status == 400 and "344,605 cells" in reply.text
         assert Client(server).get("/?" + "in=1&" * 2000).status == 414
+
+
+def test_another_state_or_percentile_of_the_same_table_reads_no_student(small, small_study, monkeypatch):
+    first, second = (f"view=map&statistic=percentile&{each}" for each in ("against=1", "against=3&term=p90"))
+    expected = small.table(second)
+    with small_study().explore(0) as server:
+        Client(server).table(first)
+        monkeypatch.setattr("groupscore.lake.lake.Lake.students", None)
+        assert Client(server).table(second).equals(expected)
 
 
 def test_a_pages_downloads_are_of_what_it_shows(small):
@@ -265,3 +276,11 @@ def test_states_are_known_by_name_postal_code_or_fips_number():
     assert placed("FIPS02", "6", "48") == (["CA", "TX"], [])
     assert placed("state", "6", "48") == ([], [])
     assert placed("country", "CA", "DE", "FR", "Georgia", "JP")[0] == []
+
+
+def test_whether_the_responses_decide_a_grouping_is_found_once_for_a_run(primer, monkeypatch):
+    published = Published.of(primer())
+    groupings = [Grouping(published.variable("DSEX", "in a test"))]
+    assert set_by_responses(published, groupings) == []
+    monkeypatch.setattr("groupscore.lake.lake.Lake.students", None)
+    assert set_by_responses(published, groupings) == []

@@ -9,6 +9,7 @@ import pytest
 from groupscore import Study
 from support.differencing import members
 from support.explorer import Client, assert_as_the_command, assert_served
+from support.studies import plain_study
 
 PUBLIC = {"sector": 1}
 
@@ -117,3 +118,22 @@ def test_every_tab_is_of_the_population(sectors, tmp_path, statistic):
         expected = changes[["state", "sex", "term"]].merge(study.trend(**asked))
         assert_served(changes, expected.estimate, expected.se)
         assert client.table(f"view=map&{query}").estimate.notna().all()
+
+
+@pytest.mark.slow
+def test_a_states_cell_is_withheld_if_a_group_of_all_students_is_it_and_a_few_private_ones(tmp_path):
+    """The `island` is group 1 of state 1, with its eight private students."""
+    frame = pd.DataFrame({"state": np.repeat([1, 2, 3], 480), "group": np.tile(np.repeat([1, 2, 3, 4], 120), 3)})
+    frame["sector"] = 1 + (frame.index % 120 < np.where(frame.state == 1, 8, 40))
+    frame["island"] = 1 * (frame.index < 120)
+    frame["pv1"] = np.random.default_rng(0).normal(250, 35, len(frame))
+    keys = {"design": {"method": "srs", "jurisdiction": "state"}, "scores": {"reading": "pv*"}}
+    (
+        study := plain_study(tmp_path, frame, tables=[{"score": "reading", "by": ["state"], "where": PUBLIC}], **keys)
+    ).run()
+
+    def is_withheld(*variables):
+        with study.explore(0, variables=list(variables)) as server:
+            return np.isnan(Client(server).table("view=table&by=group&in=1").estimate[1])
+
+    assert is_withheld("group", "island") and not is_withheld("group")

@@ -59,6 +59,7 @@ class Published(Source):
             first_value_only=settings.design.variance_values == "first",
         )
         self.engine = lake.engine
+        self.decided_by_responses: dict[tuple[str, str], bool] = {}
         self.weighted = bool(
             self.stated_design["weight"] or self.design.count or settings.weighting or settings.attrition
         )

@@ -57,9 +57,15 @@ class Grouping:
 
 
 def set_by_responses(published: Published, groupings: Sequence[Grouping]) -> list[str]:
-    """The names of those that the responses decide. It takes a pass, and one more for a grouping by forms."""
-    if not groupings:
-        return []
+    """The names of those that the responses decide. Those that are new to this reading of the run take a pass."""
+    known, keys = published.decided_by_responses, [(each.variable.name, repr(each.codes)) for each in groupings]
+    if new := {key: each for key, each in zip(keys, groupings, strict=True) if key not in known}:
+        known.update(zip(new, _are_decided(published, list(new.values())), strict=True))
+    return [name for name, codes in keys if known[name, codes]]
+
+
+def _are_decided(published: Published, groupings: Sequence[Grouping]) -> list[bool]:
+    """A grouping by forms takes two more passes."""
     run = PublishedItems(published)
     every = np.ones(len(run.subscale_of_item), bool)
     tests = np.unique([every, *map(run.items_of, run.scales.scores)], axis=0)[::-1]
@@ -67,10 +73,9 @@ def set_by_responses(published: Published, groupings: Sequence[Grouping]) -> lis
     rows = published.scan([], columns, responses=forms.COLUMNS, replicates=False)
     sums = rows.sum(partial(_sums, groupings, tests))
     return [
-        each.variable.name
-        for place, each in enumerate(groupings)
-        if any(_tells(own, _DECIDED) for own in sums[place].values())
+        any(_tells(own, _DECIDED) for own in sums[place].values())
         or (_is_by_form(sums[place][0]) and _is_routed(rows, each, len(every)))
+        for place, each in enumerate(groupings)
     ]
 
 

@@ -108,7 +108,12 @@ class Answer:
         return [self.choose("at", "Cycle", options, options[-1]).in_address]
 
     def tabulate(self, cycles: list[str], places: list[Level], compares: bool = True) -> list[TableWithAverage]:
-        tables = [TableWithAverage(self.catalogue, self.view, cycle, places, compares) for cycle in cycles]
+        """The latest tables are kept, since a reader often goes on to another state, group or term of the same."""
+        view, latest = self.view, self.catalogue.latest_tables
+        key = replace(view, choices=()), tuple(cycles), frozenset(places), compares
+        if not (tables := latest.get(key)):
+            latest.clear()
+            latest[key] = tables = [TableWithAverage(self.catalogue, view, cycle, places, compares) for cycle in cycles]
         self.cycles, self.variance = cycles, " and ".join(dict.fromkeys(table.variance for table in tables))
         self.places = max(0, *(table.rounding.places for table in tables))
         return tables

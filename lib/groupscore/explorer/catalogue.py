@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -79,6 +79,7 @@ class Catalogue:
         ]
         # Independent samples have no whole that could stand in for their results of all students.
         self.populations = Populations.of(tables, self._of_samples, "" if self.independent else self.jurisdiction)
+        self.latest_tables: dict[Hashable, Any] = {}
         self._memberships: dict[str, Membership] = {}
 
     def membership(self, cycle: str) -> Membership:

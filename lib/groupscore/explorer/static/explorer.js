@@ -216,6 +216,14 @@ results.addEventListener("click", (event) => {
   choices.set(link.dataset.name, link.dataset.value);
   show();
 });
+results.addEventListener("click", (event) => {
+  const start = event.target.closest(".starts a");
+  if (!start) return;
+  // It loads a whole page, with its own tab and variables and the reader's other choices as they are now.
+  const own = (name) => ["view", "by", "across"].includes(name);
+  const pairs = [...new URLSearchParams(start.search)].filter(([name]) => own(name));
+  start.search = new URLSearchParams([...pairs, ...[...choices].filter(([name]) => !own(name))]);
+});
 document.querySelector(".skip").addEventListener("click", (event) => {
   event.preventDefault();
   results.focus();
