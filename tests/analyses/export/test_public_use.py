@@ -7,6 +7,7 @@ import pytest
 from groupscore.survey.disclosure import replicates
 from groupscore.survey.disclosure.risk import Protection, classes_of
 from groupscore.survey.disclosure.swapping import pooled_weights, with_safe_classes
+from groupscore.survey.disclosure.values import redrawn
 from hypothesis import given
 from hypothesis import strategies as st
 from support.studies import command, plain_study
@@ -95,6 +96,26 @@ def test_neither_order_nor_replicates_nor_draws_lead_back(tagged):
     assert (school[likeness.argmax(axis=1)] == school).mean() < 0.025
     new, old = (each[MATH].sub(each[MATH].mean(axis=1), axis=0).to_numpy().ravel() for each in (file, truth))
     assert abs(np.corrcoef(new, old)[0, 1]) < 0.1
+
+
+def test_a_students_random_numbers_show_neither_their_row_nor_their_class():
+    random, codes = np.random.default_rng(3), np.column_stack(np.divmod(np.arange(600) % 60, 10))
+    numbers = random.normal(size=(600, 20, 5))
+    # The conditioning model's error moves each group as a whole. It is half of the variance of the group's mean.
+    values = random.normal(0, 2, (600, 1, 5)) + numbers + random.normal(0, 0.1, (6, 20, 5))[codes[:, 0]]
+    fresh = redrawn(values, codes, np.ones(600), random)
+
+    def found(published, units):
+        """The share of students whose numbers are likest their own unit's scatter. Student i is in unit i % units."""
+        scatter = (published - published.mean(axis=1, keepdims=True)).reshape(-1, units, 100).mean(axis=0)
+        likeness = numbers.reshape(600, 100) @ (scatter / np.linalg.norm(scatter, axis=1, keepdims=True)).T
+        return np.mean(likeness.argmax(axis=1) == np.arange(600) % units)
+
+    assert found(values, 600) == 1 and found(values, 60) > 0.5
+    assert found(fresh, 600) < 0.01 and found(fresh, 60) < 0.04
+    new, old = (np.array([each[codes[:, 0] == group].mean(axis=0) for group in range(6)]) for each in (fresh, values))
+    np.testing.assert_allclose(new.mean(axis=1), old.mean(axis=1), atol=1e-9)
+    np.testing.assert_allclose(new.var(axis=1).sum(axis=0), old.var(axis=1).sum(axis=0))
 
 
 def test_which_scores_a_student_lacks_is_among_what_a_reader_knows(students, tmp_path):

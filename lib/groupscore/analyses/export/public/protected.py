@@ -92,13 +92,13 @@ class Protected:
     @cached_property
     def values(self) -> list[Floats]:
         """Each score's. Those with as many values are redrawn together, so that they keep their correlations."""
-        source, least = self.source, self.source.protection.least_students
+        source = self.source
         fresh = [np.empty(each.shape) for each in source.values]
         for draws, places in rows_by_label(np.array([each.draws for each in source.scores], int)):
             for sample, rows in rows_by_label(source.students.sample):
                 old = np.stack([source.values[place][rows] for place in places], axis=2)
                 random = source.random("values", draws, sample)
-                new = redrawn(old, classes_of(self.codes[rows]), self.weight[rows], least, random)
+                new = redrawn(old, self.codes[rows], self.weight[rows], random)
                 for place, own in zip(places, np.moveaxis(new, 2, 0), strict=True):
                     fresh[place][rows] = own
         return [rounded(each, _spread(each) / 100) for each in fresh]
