@@ -85,6 +85,15 @@ def test_bad_records_are_refused(states, change, message):
         study.score(students=change(simulated.students.head(2)))
 
 
+def test_a_block_under_other_names_is_refused_and_one_left_empty_was_not_presented(states):
+    simulated, study = states
+    block = simulated.items.query("block == block.iloc[0]")["item"].tolist()
+    with pytest.raises(InputError, match=f"no column for the item {block[0]}.*leave its cells empty"):
+        study.score(students=simulated.students.rename(columns={name: f"Q{name[-2:]}" for name in block}))
+    without = simulated.students[simulated.students[block].isna().all(axis=1)].head(5)
+    assert len(assert_as_stored(study, without.assign(**dict.fromkeys(block)), ["state"])) == 5
+
+
 def test_options_of_individual_scores_are_refused(states):
     with pytest.raises(InputError, match="--method does not go with --students"):
         states[1].score("wle", students=states[0].students)

@@ -29,7 +29,7 @@ from groupscore.pipeline.ingest.cleaning import Cleaner, sample_columns
 from groupscore.pipeline.ingest.columns import FileColumns, VariableRule
 from groupscore.pipeline.ingest.derived import with_derived
 from groupscore.pipeline.ingest.joins import JoinedFile
-from groupscore.study.item_status import forms_of, refuse_misspelt, require_columns
+from groupscore.study.item_status import forms_of, refuse_misspelt
 from groupscore.study.item_table import ItemTable
 from groupscore.study.scoring import ANSWERED, Outcome, Rule
 from groupscore.study.settings import Settings
@@ -48,6 +48,8 @@ class Intake:
     ) -> None:
         settings, ingested, known = published.settings, published.ingested, published.ingested.variables
         self._file, self._items = file, _item_table(published)
+        outcomes = published.lake.small("outcomes", ingested.record)
+        self._met = set(outcomes.filter(pc.field("students") > 0)["item"].to_pylist())
         plans = _index_plans(settings, known) if {*map(folded, settings.indices)} & _names(variables) else []
         self._indices = _indices(published, plans) if plans else None
         of_indices = [known.find(name, "in an index") for plan in plans for name in plan.items]
@@ -85,7 +87,7 @@ class Intake:
         return self._indices(rows) if self._indices else rows
 
     def _cleaner_for(self, given: Collection[str], spelt: list[str]) -> Cleaner:
-        """For records with these folded columns. Only the rest of a bank, and field-test items, may be absent."""
+        """For records with these folded columns. Field-test items, and those that nobody took, may be absent."""
         if lacking := [name for name in self.columns if folded(name) not in given]:
             raise InputError(f"{self._file} has no column {listing(lacking)}, which the run's model needs. Add it.")
         items, columns = self._items, copy.copy(self._cleaner.columns)
@@ -93,8 +95,11 @@ class Intake:
             used = set(map(folded, [*self._source.columns, *items.dropped]))
             present = [name for name in items.names if folded(name) in given]
             refuse_misspelt(self._file, absent, present, [name for name in spelt if folded(name) not in used])
-            banked = {name for name, held in zip(items.names, items.held, strict=True) if held}
-            require_columns(self._file, items.records, absent, banked if present else ())
+            if lost := listing(name for name in absent if name in self._met):
+                raise InputError(
+                    f"{self._file} has no column for the item {lost}, which the run's students took. Add it, under "
+                    "that name. If none of these students was given it, leave its cells empty."
+                )
         columns.items = {place: name for place, name in columns.items.items() if folded(name) in given}
         return replace(self._cleaner, columns=columns)
 
