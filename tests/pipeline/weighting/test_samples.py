@@ -113,6 +113,28 @@ def test_bad_samples_are_refused(tmp_path, options, message):
         combined(tmp_path, **{"method": "composite"} | options)
 
 
+# A fifth of the national weight is in private schools, which score 50 higher.
+PUBLIC = drawn([(1, 0, 1), (2, 0, 1)] * 100, 1.0, 4).assign(y=0.0)
+BOTH = drawn([(1, 0, 1), (2, 0, 1)] * 20 + [(1, 0, 2), (2, 0, 2)] * 5, 5.0, 5).eval("y = 50.0 * (sector - 1)")
+
+
+@pytest.mark.parametrize("method", ["replace", "composite"])
+def test_a_state_sample_does_not_stand_for_schools_that_it_lacks(tmp_path, method):
+    frames = {"national": BOTH, "state": PUBLIC}
+    with pytest.raises(InputError, match=r"10 schools of the national sample have sector = 2, and 20%.*combine.within"):
+        combined(tmp_path, frames, method=method, within=[])
+    assert combined(tmp_path, frames, method=method).estimate("y").estimate[0] == pytest.approx(10)
+
+
+def test_differences_that_show_no_gap_in_coverage_pass(tmp_path):
+    national = BOTH.drop(columns="y").assign(
+        source="nation", booklet=[1, 2] * 50, rare=BOTH.school < 2, asked_here=BOTH.school % 3
+    )
+    state = PUBLIC.drop(columns="y").assign(source="state", booklet=1, rare=False, asked_here=np.nan)
+    study = combined(tmp_path, {"national": national, "state": state}, method="replace", within=[], covered="sector")
+    assert study.export("weights").weight.sum() == 400
+
+
 def test_jurisdictions_with_no_usable_data_are_flagged_and_the_others_finish(tmp_path, caplog):
     simulated = Simulated(tmp_path, students=1200, subscales=1, jurisdictions=4)
     students = simulated.students.assign(answered=lambda rows: 1 * (rows.state != 2))

@@ -15,7 +15,8 @@ from groupscore.data.student_columns import StudentColumns, class_keys
 from groupscore.engine.protocol import Dataset
 from groupscore.engine.tables import values_of
 from groupscore.lake.schemas import KEY
-from groupscore.lake.variables import ROLE
+from groupscore.lake.variables import ROLE, Variable
+from groupscore.pipeline.weighting.coverage import kind_sums, kinds_of_school, refuse_uncovered
 from groupscore.pipeline.weighting.rows import Adjustment, Weighted
 from groupscore.study.sections.weighting import Combine, Role
 from groupscore.survey.weighting import class_sums, overlap_shares, summed_classes
@@ -47,6 +48,8 @@ def combination(rows: Dataset[Weighted], combine: Combine, columns: StudentColum
     """The shares come from the full weights, and are the same in every replicate."""
     overlaps = _Overlaps(rows, combine, columns)
     keys, (totals, squares) = summed_classes(rows.sum(overlaps.sums))
+    kinds = kinds_of_school(columns.variables, columns.find(combine.covered, "combine.covered"))
+    refuse_uncovered(rows.sum(partial(overlaps.kinds, kinds, keys, totals > 0)), kinds, ROLES)
     stated = np.array([dict(combine.shares).get(role, 0) for role in get_args(Role)]) if combine.shares else None
     return Adjustment(partial(overlaps.shared, keys, overlap_shares(totals, squares, str(combine.method), stated)))
 
@@ -67,6 +70,9 @@ class _Overlaps:
         self.columns.require(batch.table, self.within, "combine.within")
         by_role = batch.weights[:, :1] * (values_of(batch.table["role"])[:, None] == np.arange(len(ROLES)))
         return class_sums(self._keys(batch.table), by_role, by_role**2)
+
+    def kinds(self, variables: list[Variable], keys: Ints, present: Bools, batch: Weighted) -> Sums:
+        return kind_sums(variables, batch, present[np.searchsorted(keys, self._keys(batch.table))])
 
     def shared(self, keys: Ints, shares: Floats, batch: Weighted) -> tuple[Floats, Bools]:
         overlap = shares[np.searchsorted(keys, self._keys(batch.table))]

@@ -84,6 +84,8 @@ class Combine(Section):
     district: str | None = None
     within: OneOrMore[str] = Field(default_factory=list)
     shares: dict[Role, float] = Field(default_factory=dict)
+    # It changes no weight, and so no fingerprint.
+    covered: OneOrMore[str] = Field(default_factory=list, exclude=True)
 
     @field_validator("shares")
     @classmethod
