@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from groupscore import InputError
 from groupscore.engine.choice import open_engine
 from support.connect import as_client
 from support.studies import Simulated
@@ -39,7 +40,11 @@ def test_a_table_with_deletion_vectors_is_left_to_sparks_own_delta(tmp_path, spa
     table = f"delta.`{tmp_path}/lake/weights`"
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ('delta.enableDeletionVectors' = 'true')")
     spark.sql(f"DELETE FROM {table} WHERE key = {spark.sql(f'SELECT min(key) FROM {table}').first()[0]}")
-    assert simulated.study(keys, spark=spark).estimate("composite")["n"].tolist() == [399]
+    # Read as plain files, the table would seem whole.
+    with pytest.raises(InputError, match="weights lacks the rows of 1 students"):
+        simulated.study(keys, spark=spark).estimate("composite")
+    spark.sql(f"RESTORE {table} TO VERSION AS OF {spark.sql(f'DESCRIBE HISTORY {table}').first()[0] - 1}")
+    assert simulated.study(keys, spark=spark).estimate("composite")["n"].tolist() == [400]
 
 
 def test_short_passes_over_a_few_batches_need_no_job_and_add_up_to_the_same_bits(spark):

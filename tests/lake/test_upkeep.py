@@ -125,6 +125,9 @@ def test_verify_finds_a_backup_that_was_appended_to_its_tables(made, lake, table
     with pytest.raises(GateError) as raised:
         study.verify()
     assert all(f"{table} has some rows twice" in str(raised.value) for table in tables)
+    if "items" not in tables:
+        with pytest.raises(InputError, match="has some rows twice"):
+            study.estimate("composite")
     study.run(force=True)
     assert study.verify().set_index("table")["rows"][["weights", "posteriors"]].tolist() == [400, 400]
     assert_same_results(study, made.study(QUICK))
@@ -169,10 +172,38 @@ def test_a_state_that_is_gone_from_both_tables_of_draws_is_missed(made, lake):
     state = Published.of(study).stages["condition"].tables["posteriors"][0]
     for table in ("plausible_values", "posteriors"):
         DeltaTable(lake / table).delete(f"fingerprint = '{state}'")
-    with pytest.raises(GateError, match="plausible_values lacks the rows of a jurisdiction"):
+    with pytest.raises(GateError, match="plausible_values lacks the rows of 200 students"):
         study.verify()
     study.run()
     assert study.export("scores").notna().all(axis=None)
+
+
+@pytest.mark.parametrize("tables", [("weights",), ("plausible_values", "posteriors")])
+def test_a_deleted_student_is_refused_until_a_run_mends_it(made, lake, tables):
+    study = made.study(QUICK, lake=lake)
+    key = study.table("students")["key"][0]
+    for table in tables:
+        DeltaTable(lake / table).delete(f"key = {key}")
+    with pytest.raises(InputError, match=f"{tables[0]} lacks the rows of 1 students who were not erased"):
+        study.estimate("composite")
+    study.run()
+    assert study.estimate("composite")["n"].tolist() == [400]
+
+
+def test_an_erasure_accounts_for_one_row_and_only_in_earlier_runs(tmp_path):
+    nightly = Scheduled(tmp_path).publish(0)
+    study = nightly.study()
+    study.erase("pupil-0001")
+    assert study.estimate("math")["n"].tolist() == [79]
+    study.run()
+    key = study.table("students")["key"][0]
+    for table in ("students", "weights", "plausible_values"):
+        DeltaTable(nightly.lake / table).delete(f"key = {key}")
+    for reader in (study, nightly.study({"run": "1"})):
+        with pytest.raises(InputError, match="lacks the rows of 1 students who were not erased"):
+            reader.estimate("math")
+    study.run()
+    assert study.estimate("math")["n"].tolist() == [79]
 
 
 def test_an_erasure_does_not_excuse_lost_items(made, lake):
@@ -275,10 +306,12 @@ def test_a_reader_whose_run_is_pruned_does_not_go_on_with_the_rows_that_a_later_
         rows.sum(lambda table: {"n": len(table)})
 
 
-def test_a_student_who_is_half_erased_is_left_out(tmp_path):
+def test_a_student_who_is_half_erased_is_left_out(tmp_path, monkeypatch):
     nightly = Scheduled(tmp_path).publish(0)
-    key = nightly.study().table("students")["key"][0]
-    DeltaTable(nightly.lake / "weights").delete(f"key = {key}")
+    student = nightly.study().table("students").iloc[0]
+    monkeypatch.setattr("groupscore.pipeline.operations.erasure._remove_rows", lambda *_: None)
+    nightly.study().erase(student["id"])
+    DeltaTable(nightly.lake / "weights").delete(f"key = {student['key']}")
     assert nightly.study().export("students")["weight"].tolist() == [10] * 79
 
 

@@ -33,6 +33,7 @@ from groupscore.engine.protocol import (
     FINGERPRINT,
     PART,
     TABLE_PROPERTIES,
+    CountCheck,
     DamagedLogError,
     Location,
     LostFileError,
@@ -75,8 +76,8 @@ class DeltaFiles(Upkeep):
             return False
         return table is None or table.protocol().min_writer_version <= 2
 
-    def reader(self, selection: Selection) -> Callable[[Sequence[int]], pa.Table | None]:
-        """A function that reads the selection's rows in some parts, as the table stands now."""
+    def reader(self, selection: Selection) -> tuple[Callable[[Sequence[int]], pa.Table | None], int]:
+        """A function that reads the selection's rows in some parts, as the table stands now; and their count in all."""
 
         def listed() -> dict[int, list[dict[str, Any]]]:
             by_part = defaultdict(list)
@@ -103,7 +104,7 @@ class DeltaFiles(Upkeep):
                 return read(parts, now)
             return joined(tables) if tables else None
 
-        return read
+        return read, sum(self._count(file) for files in at_first.values() for file in files)
 
     def fetch(self, fingerprints: Sequence[str] | None) -> pa.Table | None:
         table = self._open()
@@ -319,13 +320,15 @@ def _by_partition(rows: pa.Table, keys: Sequence[str]) -> list[pa.Table]:
 
 
 def splits_of(
-    selections: Sequence[Selection], groups: Sequence[Sequence[int]]
+    selections: Sequence[Selection], groups: Sequence[Sequence[int]], check: CountCheck | None
 ) -> list[Callable[[], list[list[pa.Table | None]]]]:
     """For each group of parts, a function by which any worker reads its rows of every selection."""
     readers = [DeltaFiles(selection.location).reader(selection) for selection in selections]
+    if check:
+        check([count for _, count in readers])
 
     def load(parts: Sequence[int]) -> list[list[pa.Table | None]]:
-        return [[read(parts) for read in readers]]
+        return [[read(parts) for read, _ in readers]]
 
     return [partial(load, parts) for parts in groups]
 

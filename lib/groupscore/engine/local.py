@@ -17,7 +17,7 @@ from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError
 from groupscore.common.progress import count_pass, counting
 from groupscore.engine.delta_files import DeltaFiles, splits_of
-from groupscore.engine.protocol import Dataset, Engine, Location, Selection, Upkeep
+from groupscore.engine.protocol import CountCheck, Dataset, Engine, Location, Selection, Upkeep
 from groupscore.engine.spill import Budget, Shelf
 
 T = TypeVar("T")
@@ -73,8 +73,10 @@ class LocalEngine(Engine):
     def table(self, name: str) -> Any:
         raise InputError(f"'{name}' is a table in a catalog, which only Spark can reach. Use --engine spark.")
 
-    def scan(self, selections: Sequence[Selection], groups: Sequence[Sequence[int]]) -> Dataset[list[pa.Table | None]]:
-        return self.read(splits_of(selections, groups))
+    def scan(
+        self, selections: Sequence[Selection], groups: Sequence[Sequence[int]], check: CountCheck | None = None
+    ) -> Dataset[list[pa.Table | None]]:
+        return self.read(splits_of(selections, groups, check))
 
     def fetch(self, location: Location, fingerprints: Sequence[str] | None = None) -> pa.Table | None:
         return DeltaFiles(location).fetch(fingerprints)

@@ -49,6 +49,10 @@ class Selection:
     columns: Sequence[str]
 
 
+CountCheck = Callable[[list[int]], None]
+"""Told how many rows each selection has in all parts, before a scan reads any."""
+
+
 @dataclass(frozen=True)
 class Survey:
     """By fingerprint: how many rows a table has, and what is wrong with any of their files."""
@@ -165,7 +169,9 @@ class Engine(ABC):
         """A user's table or view in the catalog, as a Spark DataFrame. A Delta table is held at its present version."""
 
     @abstractmethod
-    def scan(self, selections: Sequence[Selection], groups: Sequence[Sequence[int]]) -> Dataset[list[pa.Table | None]]:
+    def scan(
+        self, selections: Sequence[Selection], groups: Sequence[Sequence[int]], check: CountCheck | None = None
+    ) -> Dataset[list[pa.Table | None]]:
         """For each group of parts, its rows of every selection, with their `PART` (None where there are none)."""
 
     @abstractmethod

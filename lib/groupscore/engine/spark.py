@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from pyspark.sql import functions as sql
 from groupscore.common.addresses import is_url
 from groupscore.common.batches import Sums
 from groupscore.engine.delta_files import DeltaFiles, splits_of
-from groupscore.engine.protocol import FINGERPRINT, PART, ROW, Dataset, Engine, Location, Selection, Upkeep
+from groupscore.engine.protocol import FINGERPRINT, PART, ROW, CountCheck, Dataset, Engine, Location, Selection, Upkeep
 from groupscore.engine.spark_calls import from_arrow, has_plain_paths, named_jobs, to_arrow
 from groupscore.engine.spark_cluster import Cluster
 from groupscore.engine.spark_datasets import SparkDataset
@@ -88,11 +88,13 @@ class SparkEngine(Engine):
 
         return SparkDataset(self.cluster, pickled_tables(frame, numbered), len(before))
 
-    def scan(self, selections: Sequence[Selection], groups: Sequence[Sequence[int]]) -> Dataset[list[pa.Table | None]]:
+    def scan(
+        self, selections: Sequence[Selection], groups: Sequence[Sequence[int]], check: CountCheck | None = None
+    ) -> Dataset[list[pa.Table | None]]:
         if all(self._files(selection.location) for selection in selections):
-            return self.read(splits_of(selections, groups))
+            return self.read(splits_of(selections, groups, check))
         group_of_part = {part: group for group, parts in enumerate(groups) for part in parts}
-        count, frame = len(selections), None
+        count, frame, whole = len(selections), None, []
 
         def pieces(index: int, batch: pa.Table) -> Iterator[tuple[int, Any]]:
             for part, piece in split_by(batch, values_of(batch[PART])):
@@ -108,11 +110,17 @@ class SparkEngine(Engine):
             with table.named_jobs("open"):
                 rows = table.load()
             rows = rows.where(sql.col(FINGERPRINT).isin(list(selection.fingerprints)))
+            whole.append(rows.select(sql.lit(index).alias("place")))
             rows = rows.where(sql.expr(f"{PART} IN ({', '.join(map(str, group_of_part))})"))
             present = set(rows.columns)
             rows = rows.select(PART, *(name for name in selection.columns if name in present))
             pickled = pickled_tables(rows, partial(pieces, index))
             frame = pickled if frame is None else frame.union(pickled)
+        if check:
+            # One query for all the tables, which reads none of their columns.
+            with table.named_jobs("count"):
+                counts = dict(reduce(lambda left, right: left.union(right), whole).groupBy("place").count().collect())
+            check([counts.get(index, 0) for index in range(count)])
         return SparkDataset.grouped(self.cluster, frame, len(groups)).map(tables)
 
     def fetch(self, location: Location, fingerprints: Sequence[str] | None = None) -> pa.Table | None:

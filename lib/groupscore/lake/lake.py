@@ -24,6 +24,7 @@ from groupscore.lake.comments import TABLES, described
 from groupscore.lake.layout import Layout, stored_schema
 from groupscore.lake.lease import FolderLease, TableLease, busy, exit_on_sigterm
 from groupscore.lake.plain_columns import NAMED_AFTER, with_plain_columns, without_plain_columns
+from groupscore.lake.row_counts import miscount
 from groupscore.lake.runs import (
     ERASURES,
     MARKS,
@@ -140,7 +141,18 @@ class Lake:
             Selection(self.location(name), record.tables[name], layout.stored_columns)
             for (name, record, _), layout in zip(wanted, layouts, strict=True)
         ]
-        return self.engine.scan(selections, groups).expand(partial(_join_on_student, layouts))
+        # A run has checked what it builds on, and an erasure must reach whatever remains.
+        check = partial(self._refuse_miscounts, wanted) if self._runs_while_writing is None else None
+        return self.engine.scan(selections, groups, check).expand(partial(_join_on_student, layouts))
+
+    def _refuse_miscounts(self, wanted: Sequence[Wanted], counts: list[int]) -> None:
+        for (table, record, _), count in zip(wanted, counts, strict=True):
+            if fault := miscount(self, table, record, count):
+                raise InputError(
+                    f"In the lake {self.address}, the table {fault}. Another program changed it, as DELETE or FSCK "
+                    "REPAIR does. Restore it, or let `groupscore run` make it again. To remove a student, use "
+                    "`groupscore erase`."
+                )
 
     def _layout(self, table: str, record: StageRecord, columns: Sequence[str]) -> Layout:
         self._refuse_lost(table, record)
@@ -227,6 +239,9 @@ class Lake:
     def has_erasures(self) -> bool:
         return self.reading(ERASED) is not None
 
+    def stored_marks(self) -> int:
+        return len(self.engine.fetch(self.location(ERASED)) or ())
+
     def noted_marks(self) -> int:
         """How many rows `erased` must have at least. Release 0.1.0 noted only that a run left somebody out."""
         return max(
@@ -236,7 +251,8 @@ class Lake:
     def is_whole(self, record: StageRecord) -> bool:
         """Whether a finished stage still has its rows, so that a run may build on them."""
         if record.fingerprint not in self._whole_stages:
-            faults = list(Soundness(self.reading, [record], thorough=False).faults(record, self.has_erasures))
+            soundness = Soundness(self.reading, [record], thorough=False)
+            faults = list(soundness.faults(record, self.has_erasures)) or soundness.miscounts(self, record)
             if faults:
                 log.warning("The lake is damaged: %s. That work is done again.", faults[0], extra={"event": "mending"})
             self._whole_stages[record.fingerprint] = not faults

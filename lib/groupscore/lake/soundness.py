@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from groupscore.engine.protocol import Survey, Upkeep
+from groupscore.lake.row_counts import miscount
 from groupscore.lake.runs import StageRecord
+
+if TYPE_CHECKING:
+    from groupscore.lake.lake import Lake
 
 _NEVER_EMPTY = ("outcomes", "items", "population_models")
 _EMPTY_ONLY_BY_ERASURE = ("estimates", "excluded")
@@ -33,13 +38,10 @@ class Soundness:
         found = self._surveys.get(table, Survey())
         return sum(found.rows.get(each, 0) for each in record.tables[table])
 
-    def surplus(self, record: StageRecord, ingest: StageRecord) -> list[str]:
-        """The stage's tables that have more rows than the `ingest` had students."""
-        if "students" not in ingest.tables:
-            return []
-        students = sum(each["students"] for each in ingest.details["samples"])
-        names = (name for name in record.tables if name in _ROW_FOR_EACH and self.rows(name, record) > students)
-        return [f"{name} has some rows twice" for name in names]
+    def miscounts(self, lake: Lake, record: StageRecord) -> list[str]:
+        """The student tables whose counts are not those written, in a stage that has no `faults`."""
+        names = (name for name in record.tables if name in (*_ROW_FOR_EACH, "excluded"))
+        return [fault for name in names if (fault := miscount(lake, name, record, self.rows(name, record)))]
 
     def faults(self, record: StageRecord, has_erasures: Callable[[], bool]) -> Iterator[str]:
         """What is wrong with one of the stages. An erasure takes a student from all its tables alike."""
@@ -57,17 +59,7 @@ class Soundness:
                 continue
             elif name in _NEVER_EMPTY or (name in _EMPTY_ONLY_BY_ERASURE and not has_erasures()):
                 yield f"{name} has lost its rows"
-        expected = max(counts.values(), default=0)
-        students = sum(each["students"] for each in record.details["samples"]) if "students" in record.tables else 1
-        if surplus := self.surplus(record, record):
-            yield from surplus
-            return
-        if expected < students and counts and not has_erasures():
-            expected = students
-        for name, count in counts.items():
-            if count < expected:
-                yield (
-                    f"{name} lacks the rows of {expected - count:,} students" if count else f"{name} has lost its rows"
-                )
-            elif not all(map(self._surveys[name].rows.get, record.tables[name])) and not has_erasures():
-                yield f"{name} lacks the rows of a jurisdiction"
+        if len(set(counts.values())) > 1:
+            yield "tables differ in their counts of students: " + ", ".join(
+                f"{n:,} in {name}" for name, n in counts.items()
+            )

@@ -12,6 +12,7 @@ from groupscore.data.sample_weights import SampleWeights
 from groupscore.engine.protocol import Dataset
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake
+from groupscore.lake.row_counts import count_details
 from groupscore.lake.runs import StageRecord, fingerprint_of
 from groupscore.lake.variables import Variables
 from groupscore.pipeline.condition.against_normal import against_normal
@@ -122,7 +123,8 @@ class Condition(Stage):
         }
         drawn = [model.fingerprint for model, row in zip(main.models, main.rows, strict=True) if not row["flag"]]
         tables = {"plausible_values": drawn, "posteriors": drawn, "population_models": [fingerprint]}
-        return StageRecord(fingerprint, tables, details)
+        students = sum(row["students"] for row in main.rows if not row["flag"])
+        return StageRecord(fingerprint, tables, details | count_details(lake, students))
 
     def _draws_of(self, fit: SetFit, calibration: StageRecord) -> Dataset[Draws] | None:
         """A set's draws as they are to be written."""

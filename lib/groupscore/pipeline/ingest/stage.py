@@ -22,6 +22,7 @@ from groupscore.engine.protocol import Dataset
 from groupscore.lake import schemas
 from groupscore.lake.ingested import Sample
 from groupscore.lake.lake import Lake, stamped
+from groupscore.lake.row_counts import EXCLUDED, count_details
 from groupscore.lake.runs import StageRecord
 from groupscore.lake.variables import ROLE, Variable, Variables
 from groupscore.pipeline.ingest.cleaning import sample_columns
@@ -133,7 +134,7 @@ class Ingest:
                 log.warning("Nobody answered %s. Their parameters are given, so the run goes on.", unmet)
         delivery.refuse_changed_files()
         removed = read - _students(found) - _students(of_excluded)
-        left_out = {"no final weight": removed, "excluded status": _students(of_excluded)}
+        left_out = {"no final weight": removed, EXCLUDED: _students(of_excluded)}
         if any(left_out.values()):
             log.info("ingest: weighting removed %d students, and %d are excluded", *left_out.values())
         details = {
@@ -183,7 +184,8 @@ class Ingest:
             lake.write_small(name, table, self.fingerprint)
         of_rows = list(files.fingerprints.values()) if files else [self.fingerprint]
         made = dict.fromkeys(tables, of_rows) | {name: [self.fingerprint] for name in small}
-        return StageRecord(self.fingerprint, made, checked.details)
+        is_linked = any(join.weight for join in self._settings.joins)
+        return StageRecord(self.fingerprint, made, checked.details | count_details(lake, is_linked=is_linked))
 
     def _variables(self, found: Sums) -> Variables:
         variables = [described(rule, found["variables"][name]) for name, rule in self.delivery.rules.items()]

@@ -10,7 +10,7 @@ from groupscore.common.errors import GateError, InputError
 from groupscore.engine.tables import values_of
 from groupscore.lake.erased import Erased
 from groupscore.lake.lake import Lake
-from groupscore.lake.runs import PUBLISHED, REFUSED, Run, StageRecord, in_cycle, standing
+from groupscore.lake.runs import PUBLISHED, REFUSED, Run, StageRecord, standing
 from groupscore.lake.schemas import POSITION, STUDENT_TABLES
 from groupscore.lake.soundness import Soundness
 from groupscore.results.result import Result
@@ -50,12 +50,11 @@ def _damage(lake: Lake, soundness: Soundness, runs: list[Run], current: Run) -> 
     """Runs share stages, and each stage is named once."""
     seen = set()
     for run in (current, *reversed(runs)):
-        for name, record in run.stages.items():
+        for record in run.stages.values():
             if record.fingerprint not in seen:
                 seen.add(record.fingerprint)
-                ingest = run.stages.get(in_cycle(name.rpartition(": ")[0], "ingest"), record)
                 faults = list(soundness.faults(record, lake.has_erasures))
-                for fault in faults or [*soundness.surplus(record, ingest), *_repeats(lake, record)]:
+                for fault in faults or [*soundness.miscounts(lake, record), *_repeats(lake, record)]:
                     yield f"Run {run.run}: {fault}. {_MEND if run is current else _PRUNE}"
 
 
