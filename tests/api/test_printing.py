@@ -8,7 +8,7 @@ from groupscore.api.frame import ResultFrame
 from groupscore.api.output import emit
 from groupscore.results.result import Result
 
-METHOD = "Variance: jk2 with 62 replicates. Students left out: 3 with no score."
+METHOD = "Variance: paired jackknife with 62 replicates. Students left out: 3 with no score."
 
 
 def frame_of(columns, **roles):

@@ -1,5 +1,7 @@
 """A statistic is one module and one line. This module is such a one, checked against hand calculations."""
 
+import importlib
+
 import numpy as np
 import pytest
 from groupscore import InputError, Study
@@ -31,6 +33,8 @@ class Variation(Measure):
 
 @pytest.fixture(autouse=True)
 def _the_one_line(monkeypatch):
+    # Its help lists the statistics when it is first imported, and would keep this one for the tests that follow.
+    importlib.import_module("groupscore.analyses.estimates.options")
     monkeypatch.setitem(STATISTICS, "cv", f"{__name__}:Variation")
 
 

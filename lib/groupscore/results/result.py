@@ -18,6 +18,7 @@ import numpy as np
 
 from groupscore.results.replicates import Links, Replicates, no_links
 from groupscore.results.roles import GLOSSARY, Role
+from groupscore.results.wording import method_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -198,7 +199,7 @@ class Result:
     def method(self) -> str:
         """The variance method and the students left out, in two sentences."""
         reasons = "; ".join(f"{count:,} with {reason}" for reason, count in self.left_out.items())
-        return self.variance and f"Variance: {self.variance}. Students left out: {reasons or 'none'}."
+        return self.variance and f"Variance: {method_in_words(self.variance)}. Students left out: {reasons or 'none'}."
 
     def announce(self) -> None:
         if self.variance:

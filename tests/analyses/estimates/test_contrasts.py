@@ -166,7 +166,7 @@ def test_the_command_line_and_printing(tmp_path, capsys):
 
 def test_print_shows_the_method(one_country):
     rows = one_country[1].estimate("score")
-    assert "\nVariance: jk2 with 12 replicates" in str(rows)
+    assert "\nVariance: paired jackknife with 12 replicates" in str(rows)
     assert "Variance" not in str(rows[["estimate"]])
 
 

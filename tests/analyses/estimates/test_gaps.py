@@ -110,7 +110,7 @@ def test_the_commands(tmp_path, capsys):
     def table(name, options):
         code, out, notes = command(capsys, name, file, "--score", "score", "--format", "csv", *options.split())
         assert code == 0
-        assert "jk2 with 12 replicates" in notes
+        assert "paired jackknife with 12 replicates" in notes
         return pd.read_csv(io.StringIO(out))
 
     first = students.sex.values == 2

@@ -165,7 +165,7 @@ def test_interactions_have_full_labels_and_coefficients_can_be_contrasted(publis
     frame = pd.DataFrame({"y": np.arange(40.0) ** 2, "sex": [1, 2] * 20, "x": np.arange(40.0)})
     variables = {"sex": {"label": "Gender", "labels": {1: "Boy", 2: "Girl"}}, "x": {"label": "Age"}}
     fit = published(frame, design={"method": "srs"}, variables=variables).regress("y ~ sex * x")
-    assert fit["label"].tolist() == ["", "Gender: Girl", "Age", "Gender: Girl \u00d7 Age"]
+    assert fit["label"].tolist() == ["Intercept", "Gender: Girl", "Age", "Gender: Girl \u00d7 Age"]
     assert np.sqrt(np.diag(fit.vcov())) == pytest.approx(fit["se"])
 
 

@@ -69,7 +69,7 @@ class Columns:
             factors,
             np.repeat(np.arange(len(terms)), counts),
             [":".join(each.name for each in column) or "intercept" for column in columns],
-            [_TIMES.join(each.label for each in column) for column in columns],
+            [_TIMES.join(each.label for each in column) if column else "Intercept" for column in columns],
             [":".join(each.level_label for each in column if each.level_label) for column in columns],
             np.array([sum(each.is_reference for each in column) for column in columns]),
             digits,

@@ -59,7 +59,9 @@ class Group:
         values = np.concatenate([each.values for each in found.values()])
         joined = Estimates(values, np.concatenate([each.deviations for each in found.values()]))
         labels = dict(zip(self.x.names + self.further.names, self.x.labels + self.further.labels, strict=True))
-        keys = {"term": [term_name(*each) for each in found], "label": [labels.get(name, "") for _, name in found]}
+        # The intercept of a spread or a share goes by its term, which says whose it is.
+        worded = [labels.get(name, "") if kind == "coefficient" or name != "intercept" else "" for kind, name in found]
+        keys = {"term": [term_name(*each) for each in found], "label": worded}
         return self.errors.table(keys, [kind for kind, _ in found], joined, fit)
 
     def judged(self, table: Result, columns: Sequence[str]) -> Result:
