@@ -10,7 +10,7 @@ from groupscore.data.published import Published
 from groupscore.engine.choice import open_engine
 from groupscore.engine.protocol import Location
 from support.deliveries import Scheduled, delivery
-from support.studies import Simulated, command, snapshot
+from support.studies import Simulated, command, plain_study, snapshot
 from support.traces import files_holding
 
 QUICK = {"calibration": {"parameters": "given"}, "quality.enabled": False, "conditioning.plausible_values": 2}
@@ -204,6 +204,22 @@ def test_an_erasure_accounts_for_one_row_and_only_in_earlier_runs(tmp_path):
             reader.estimate("math")
     study.run()
     assert study.estimate("math")["n"].tolist() == [79]
+
+
+def test_an_erasure_accounts_for_all_the_rows_that_a_link_weight_gave(tmp_path):
+    students = pd.DataFrame({"id": range(40), "y": range(40), "w": 1}).eval("school = id // 4").eval("zone = id // 8")
+    joins = [
+        {
+            "path": pd.DataFrame({"id": [*range(40)] * 2, "share": 1, "teacher": range(80)}),
+            "on": "id",
+            "weight": "share",
+        }
+    ]
+    design = {"method": "jk2", "weight": "w", "stratum": "zone", "school": "school"}
+    study = plain_study(tmp_path, {"path": students, "id": "id"}, joins=joins, design=design)
+    study.run()
+    study.erase("3")
+    assert study.estimate("y")["n"].tolist() == [78]
 
 
 def test_an_erasure_does_not_excuse_lost_items(made, lake):

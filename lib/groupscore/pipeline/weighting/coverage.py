@@ -64,7 +64,7 @@ def refuse_uncovered(sums: Sums, variables: list[Variable], roles: Sequence[str]
 
 def _lacking(by_value: Sums) -> Iterator[tuple[Any, float, float]]:
     """The values of whole schools that the local sample lacks beyond chance, with their schools and share of weight."""
-    schools, weight, _ = sum(by_value.values())
+    schools, weight, _ = np.sum(list(by_value.values()), axis=0)
     absent = {value: each[:, 0] for value, each in by_value.items() if not each[0, 1]}
     # The samples then have few values in common, so this variable is asked or coded in each its own way.
     if sum(each[1] for each in absent.values()) > 0.9 * weight[0]:
