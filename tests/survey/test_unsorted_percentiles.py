@@ -19,3 +19,13 @@ def test_every_weighting_gets_the_first_value_that_reaches_the_share(seed):
         own = values[target, draw], shares[target]
         expected = np.quantile(*own, weights=weights[target, :, weighting], method="inverted_cdf")
         assert found[target, draw, :, weighting].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("weight", [0.1, 1 / 3])
+@pytest.mark.parametrize(
+    ("students", "weightings", "shares"), [(1_000_000, 1, [0.5, 0.9, 1]), (300_000, 3, [0.5, 0.9]), (300_000, 3, [1])]
+)
+def test_the_rounding_of_many_equal_weights_moves_no_percentile(weight, students, weightings, shares):
+    values, weights = np.arange(1.0, students + 1), np.full((1, students, weightings), weight)
+    found = percentiles_of(np.array([[values, values + students]]), weights, np.array([shares]), "simple")
+    assert found[0, 0].tolist() == [[round(share * students)] * weightings for share in shares]

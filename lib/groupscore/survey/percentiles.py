@@ -8,10 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from groupscore.common.arrays import Bools, Floats, Ints
+from groupscore.common.arrays import Bools, Floats, Ints, slices
 
 # A cumulative weight that equals pW reaches it, in whatever order the weights were added.
-ROUNDING = 1e-12
+ROUNDING = 1e-11
+# The roundings of equal weights all lean one way. Over so many additions they stay well within ROUNDING.
+LONGEST_SUM = 2**15
 _ANY_WEIGHT = 1e-300
 # Student i stands at (clip(z(i) + shift, 1, n - 1) - offset) / (n + offset).
 _SHIFT_AND_OFFSET = {"symmetric": (1 / 2, 0.0), "unbiased": (1.0, 1 / 3)}
@@ -108,7 +110,8 @@ def _running_totals(weights: Floats) -> Floats:
     """What lies before each point, and then the total."""
     totals = np.zeros((len(weights), weights.shape[1] + 1, weights.shape[2]))
     if weights.shape[2] == 1:
-        np.cumsum(weights, axis=1, out=totals[:, 1:])
+        for some in slices(weights.shape[1], LONGEST_SUM):
+            totals[:, 1:][:, some] = totals[:, some.start, None] + np.cumsum(weights[:, some], axis=1)
         return totals
     # Adding whole rows within blocks, and then block to block, is twice as fast as cumsum across rows.
     block = math.isqrt(weights.shape[1] + 1)

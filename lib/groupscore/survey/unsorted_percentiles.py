@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from groupscore.common.arrays import Floats, Ints, slices
-from groupscore.survey.percentiles import ROUNDING, Ranking
+from groupscore.survey.percentiles import LONGEST_SUM, ROUNDING, Ranking
 
 NUMBERS_IN_CACHE = 200_000
 _STUDENTS_TO_WALK = 30
@@ -17,6 +17,7 @@ _STUDENTS_TO_WALK = 30
 _MOST_TO_WALK = 12
 """The product holds a number for each student, value and percentile."""
 _LEAST_SHARE = 1e-6
+"""Below a percentile and above it. With less, rounding could carry a walk past the end of its list."""
 
 
 def percentiles_of(values: Floats, weights: Floats, shares: Floats, definition: str) -> Floats:
@@ -30,7 +31,7 @@ def percentiles_of(values: Floats, weights: Floats, shares: Floats, definition: 
     rows = order + np.repeat(students * np.arange(targets), draws)[:, None]
     shares, flat = np.repeat(shares, draws, axis=0), weights.reshape(targets * students, -1)
     pays = flat.shape[1] > 1 and shares.shape[1] <= min(students / _STUDENTS_TO_WALK, _MOST_TO_WALK)
-    if pays and definition == "simple" and shares.min() > _LEAST_SHARE and flat.min() >= 0:
+    if pays and definition == "simple" and np.minimum(shares, 1 - shares).min() > _LEAST_SHARE and flat.min() >= 0:
         found = _walked(ranked, order, rows, weights, shares)
     else:
         lists = slices(len(rows), max(NUMBERS_IN_CACHE // (students * flat.shape[1]), 1))
@@ -49,7 +50,8 @@ def _walked(ranked: Floats, order: Ints, rows: Ints, weights: Floats, shares: Fl
     rank.put(order + students * lists, np.arange(students, dtype=np.int32))
     reached = rank[:, None] <= start[..., None].astype(np.int32)
     through = reached.reshape(targets, -1, students).astype(float) @ weights
-    total = np.repeat(np.ones(students) @ weights, len(rows) // targets, axis=0)[:, None]
+    total = sum(np.ones(some.stop - some.start) @ weights[:, some] for some in slices(students, LONGEST_SUM))
+    total = np.repeat(total, len(rows) // targets, axis=0)[:, None]
     level = np.where(total > 0, shares[..., None] * total * (1 - ROUNDING), np.nan)
     lacking, start = level.reshape(-1, weightings) - through.reshape(-1, weightings), (start + students * lists).ravel()
     rows = rows.ravel()
