@@ -45,6 +45,9 @@ from groupscore.engine.protocol import (
 )
 from groupscore.engine.tables import conform, joined, split_by, values_of, whole
 
+FilesByPart = dict[int, list[dict[str, Any]]]
+Reader = Callable[[], pa.Table | None]
+
 _CONFLICT = re.compile("concurrent|already exists|Metadata changed|Protocol changed", re.IGNORECASE)
 _DAMAGED_LOG = re.compile(r"Json error|not contiguous|version \d+ is missing|No table metadata or protocol")
 
@@ -76,17 +79,27 @@ class DeltaFiles(Upkeep):
             return False
         return table is None or table.protocol().min_writer_version <= 2
 
-    def reader(self, selection: Selection) -> tuple[Callable[[Sequence[int]], pa.Table | None], int]:
-        """A function that reads the selection's rows in some parts, as the table stands now; and their count in all."""
+    def readers(self, selection: Selection, groups: Sequence[Sequence[int]]) -> tuple[list[Reader], int]:
+        """For each group of parts, a function that reads the selection's rows in it; and the rows' count in all.
 
-        def listed() -> dict[int, list[dict[str, Any]]]:
-            by_part = defaultdict(list)
-            for file in self._files(self._open(), selection.fingerprints):
-                by_part[file[f"partition.{PART}"]].append(file)
-            return by_part
-
-        if not (at_first := listed()):
+        Both are of the table as it stands now. A function knows only its own files, since Spark sends it to a task.
+        """
+        if not (by_part := self._by_part(selection)):
             raise InputError(f"{self._address} has lost the rows of the published run. `groupscore run` mends it.")
+        present = _fingerprints(by_part)
+        readers: list[Reader] = [
+            partial(self._rows, selection, present, {part: by_part[part] for part in parts}) for parts in groups
+        ]
+        return readers, sum(self._count(file) for files in by_part.values() for file in files)
+
+    def _by_part(self, selection: Selection) -> FilesByPart:
+        by_part = defaultdict(list)
+        for file in self._files(self._open(), selection.fingerprints):
+            by_part[file[f"partition.{PART}"]].append(file)
+        return by_part
+
+    def _rows(self, selection: Selection, present: set[str], own: FilesByPart) -> pa.Table | None:
+        """Those in the `own` files. `present` are the fingerprints that had any files when these were listed."""
 
         def rows_of(part: int, file: dict[str, Any]) -> pa.Table:
             table = self._read(file, selection.columns, coded=True)
@@ -94,17 +107,15 @@ class DeltaFiles(Upkeep):
                 table = table.append_column(FINGERPRINT, pa.repeat(file[f"partition.{FINGERPRINT}"], len(table)))
             return table.append_column(PART, pa.repeat(part, len(table)))
 
-        def read(parts: Sequence[int], by_part: dict[int, list[dict[str, Any]]] = at_first) -> pa.Table | None:
-            try:
-                tables = [rows_of(part, file) for part in parts for file in by_part.get(part, [])]
-            except LostFileError:
-                # An erasure deletes the files that it replaces at once. If a fingerprint has none, the run was pruned.
-                if (now := listed()) == by_part or _fingerprints(now) != _fingerprints(by_part):
-                    raise
-                return read(parts, now)
-            return joined(tables) if tables else None
-
-        return read, sum(self._count(file) for files in at_first.values() for file in files)
+        try:
+            tables = [rows_of(part, file) for part, files in own.items() for file in files]
+        except LostFileError:
+            # An erasure deletes the files that it replaces at once. If a fingerprint has none, the run was pruned.
+            by_part = self._by_part(selection)
+            if (now := {part: by_part[part] for part in own}) == own or _fingerprints(by_part) != present:
+                raise
+            return self._rows(selection, present, now)
+        return joined(tables) if tables else None
 
     def fetch(self, fingerprints: Sequence[str] | None) -> pa.Table | None:
         table = self._open()
@@ -323,17 +334,17 @@ def splits_of(
     selections: Sequence[Selection], groups: Sequence[Sequence[int]], check: CountCheck | None
 ) -> list[Callable[[], list[list[pa.Table | None]]]]:
     """For each group of parts, a function by which any worker reads its rows of every selection."""
-    readers = [DeltaFiles(selection.location).reader(selection) for selection in selections]
+    by_selection, counts = zip(*(DeltaFiles(each.location).readers(each, groups) for each in selections), strict=True)
     if check:
-        check([count for _, count in readers])
-
-    def load(parts: Sequence[int]) -> list[list[pa.Table | None]]:
-        return [[read(parts) for read, _ in readers]]
-
-    return [partial(load, parts) for parts in groups]
+        check(list(counts))
+    return [partial(_read_together, readers) for readers in zip(*by_selection, strict=True)]
 
 
-def _fingerprints(by_part: dict[int, list[dict[str, Any]]]) -> set[str]:
+def _read_together(readers: Sequence[Reader]) -> list[list[pa.Table | None]]:
+    return [[read() for read in readers]]
+
+
+def _fingerprints(by_part: FilesByPart) -> set[str]:
     return {file[f"partition.{FINGERPRINT}"] for files in by_part.values() for file in files}
 
 
