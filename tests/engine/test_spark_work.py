@@ -57,6 +57,22 @@ def test_short_passes_over_a_few_batches_need_no_job_and_add_up_to_the_same_bits
     running.release()
 
 
+def test_sums_that_together_exceed_the_drivers_limit_are_added_on_the_executors(spark):
+    def numbers(seed):
+        return np.random.default_rng(seed).random(80_000)
+
+    settings, limit, found = spark.sparkContext._jsc.sc().conf(), "spark.driver.maxResultSize", {}
+    seeds = open_engine("spark").read([lambda: [0], lambda: [1]])
+    seeds, before = seeds.union(seeds), settings.get(limit, "1g")
+    settings.set(limit, "1m")
+    try:
+        jobs = jobs_of(spark, lambda: found.update(seeds.sum(lambda seed: {"x": numbers(seed)})))
+    finally:
+        settings.set(limit, before)
+    assert len(jobs) > 1
+    assert found["x"] == pytest.approx(2 * (numbers(0) + numbers(1)))
+
+
 def test_large_jurisdictions_are_fitted_side_by_side_with_the_local_results(tmp_path, spark, monkeypatch):
     simulated = Simulated(tmp_path, students=1500, jurisdictions=3, strata=10, subscales=1)
     keys = {"calibration": {"parameters": "given"}, "tables": [], "quality.enabled": False}

@@ -32,6 +32,7 @@ U = TypeVar("U")
 Steps = Callable[[Iterator[tuple[int, Any]]], Iterable[Any]]
 
 _SUMS_ON_DRIVER = 8
+_RESULT_LIMIT = "spark.driver.maxResultSize"
 
 
 def _batches(rows: Iterator[tuple[int, Any]]) -> Iterator[Any]:
@@ -104,11 +105,13 @@ class SparkDataset(Dataset[T]):
             sums = function(steps(unpickled(rows_of(batches), sizes)))
             yield {"sums": sums, "size": sum(sizes), "seconds": time.process_time() - start}
 
-        frame, tasks = self._frame, self._tasks
-        while tasks > _SUMS_ON_DRIVER:
-            tasks = math.isqrt(tasks)
-            frame, task = _answers(frame, task, None).repartition(tasks), _added
-        found = total_of(self._collected(_answers(frame, task), step))
+        try:
+            found = self._in_a_tree(task, _SUMS_ON_DRIVER, step)
+        except Exception as error:
+            # The information of a large bank of items is hundreds of megabytes. The driver may have room for just one.
+            if _RESULT_LIMIT not in str(error):
+                raise
+            found = self._in_a_tree(task, 1, step)
         if kept := self._kept:
             kept.jobs, kept.size = kept.jobs + 1, found.get("size", 0)
             kept.job_seconds, kept.work_seconds = time.perf_counter() - begun, found.get("seconds", 0)
@@ -136,6 +139,16 @@ class SparkDataset(Dataset[T]):
     def as_rows(self, schema: pa.Schema) -> Any:
         """A dataset of tables as an ordinary DataFrame."""
         return self._through(lambda table: conform(table, schema).to_batches(), schema=from_arrow_schema(schema))
+
+    def _in_a_tree(
+        self, task: Callable[[Iterator[pa.RecordBatch]], Iterable[Sums]], most: int, step: str | None
+    ) -> Sums:
+        """The total of the tasks' sums, which the executors add up until at `most` so many are left."""
+        frame, tasks = self._frame, self._tasks
+        while tasks > most:
+            tasks = math.isqrt(tasks)
+            frame, task = _answers(frame, task, None).repartition(tasks), _added
+        return total_of(self._collected(_answers(frame, task), step))
 
     def _is_on_driver(self, kept: _Kept) -> bool:
         """Bring the batches here, if they are not yet and there is room."""
