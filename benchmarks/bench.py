@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import process
 
 PEERS = Path(__file__).parent / "peers"
-_NOMINAL_UNIT = 2.75
+_NOMINAL_UNIT = 1.55
 
 
 @dataclass
