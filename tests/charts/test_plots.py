@@ -131,7 +131,7 @@ def test_many_comparisons_make_a_matrix(study):
 
 def test_the_intercept_does_not_dwarf_the_slopes(study):
     slopes, rest = described(study.regress("y ~ group", where={"group": [1, 2]})).panels
-    assert (slopes.groups, rest.groups) == (["group: Two"], ["intercept"])
+    assert (slopes.groups, rest.groups) == (["group: Two"], ["Intercept"])
     assert slopes.series[0].estimate == pytest.approx([10])
 
 

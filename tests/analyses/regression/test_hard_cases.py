@@ -171,7 +171,7 @@ def test_the_commands(tmp_path, capsys):
         "intercept",
         f"not in the conditioning model: {question}, {other}",
     )
-    assert "Variance: jk2" in err
+    assert "Variance: paired jackknife" in err
     crossed = made.study().regress(f"composite ~ {question} * {other}")
     assert crossed["flag"][0].endswith(f", {question}:{other}")
     assert command(capsys, "regress", made.file, f"composite > 1e6 ~ {question}")[0] == 3
