@@ -78,6 +78,20 @@ def test_a_jackknife_gives_steady_errors_for_a_quantile_fit(published):
     assert slopes.se.std() < 0.28 * true_error
 
 
+@pytest.mark.parametrize(("method", "variance"), [("jk2", "replicate"), ("jk2", "taylor"), ("srs", "replicate")])
+def test_a_quantile_of_a_rating_scale_gets_no_error(published, method, variance):
+    """Its median is 2 in half of all samples and 3 in the rest, so its error is 0.5. Powell's would be 0.05."""
+    school = np.arange(2400) // 20
+    score = np.random.default_rng(0).normal(2.5, 1, len(school))
+    frame = pd.DataFrame({"g": school // 60, "zone": school % 60 // 2, "half": school % 2 + 1, "w": 1})
+    frame = frame.assign(x=frame.index % 2, y=np.where(frame.g, score.round(2), score.round().clip(1, 4)))
+    units = {"stratum": "zone", "unit": "half"} if method == "jk2" else {}
+    study = published(frame, design={"method": method, "weight": "w", **units})
+    table = study.regress("y ~ x", quantile=0.5, by="g", variance=variance).query("term == 'x'")
+    assert table.estimate.notna().all() and table.se.isna().tolist() == [True, False]
+    assert table.flag.tolist() == ["no standard error: too many students tie at the quantile", ""]
+
+
 def test_pooled_median_regression_is_linearised_one_country_at_a_time(countries):
     fit = partial(countries[1].regress, "score ~ x", quantile=0.5, pool="senate")
     assert numbers(fit()) == pytest.approx(numbers(fit(variance="taylor")))

@@ -56,6 +56,10 @@ class Family(ABC):
     def refit(self, batches: Batches[Cases], fits: Mapping[int, Any], values: int) -> Refits:
         """The fits again under every replicate, for the first `values` plausible values."""
 
+    def without_curvature(self, batches: Batches[Cases], fits: Mapping[int, Any]) -> dict[int, str]:
+        """The targets whose errors cannot be linearised, with the reason."""
+        return {}
+
 
 Fitted = TypeVar("Fitted", bound=RegressionFit)
 

@@ -29,6 +29,8 @@ from groupscore.survey.regression.simplex import gradient, minimise
 _TIE_BREAK = 2e-9
 _TILT = 1e-10
 """Taken off the quantile, so that of several equally good fits the lowest is the best, as for percentiles."""
+_WIDEST_STEP = 4
+"""Between an outcome's values, in standard errors of its quantile. At that, the true error may be twice Powell's."""
 _WIDENINGS, _TASKS, _AT_A_TIME = 12, 16, 2**21
 _NORMAL = NormalDist()
 
@@ -120,6 +122,15 @@ class Quantile(Family):
                 refits[target, sample] = np.where(lost, np.nan, fit.terms[:values, None] + change)
         return refits
 
+    def without_curvature(self, batches: Batches[Cases], fits: Mapping[int, QuantileFit]) -> dict[int, str]:
+        """An outcome of few values has no density, and its quantile jumps from one value to the next."""
+        on_the_fit, found = batches.sum(partial(_on_the_fit, fits)), {}
+        for target, fit in fits.items():
+            error_in_ranks = math.sqrt(fit.basis.summary.students * self.quantile * (1 - self.quantile))
+            if on_the_fit[target] - fit.basis.size > _WIDEST_STEP * error_in_ranks:
+                found[target] = "too many students tie at the quantile"
+        return found
+
     def _width(self, basis: Basis, scale: float, students: float) -> float:
         """A generous bound on how far a fit to so many students lies from the truth."""
         error = math.sqrt(self.quantile * (1 - self.quantile)) / _NORMAL.pdf(_NORMAL.inv_cdf(self.quantile))
@@ -159,6 +170,13 @@ class LinearisedQuantile(Quantile):
                 changes = (breads @ own["changed_scores"]).swapaxes(1, 2)
                 refits[target, sample] = np.where(lost, np.nan, fit.terms[:values, None] + changes)
         return refits
+
+
+def _on_the_fit(fits: Mapping[int, QuantileFit], cases: Cases) -> Sums:
+    fit = fits[cases.target]
+    _, x, y = next(fit.basis.each_value(cases, [0]))
+    residual = (y - fit.basis.whitening @ fit.parameters[0] @ x) / fit.scale[0]
+    return {cases.target: np.count_nonzero(np.abs(residual) <= _TIE_BREAK)}
 
 
 def _replicated_scores(fits: Mapping[int, QuantileFit], values: int, cases: Cases) -> Sums:

@@ -70,6 +70,9 @@ class GroupFits:
             places = np.searchsorted(groups.targets, sorted(fits))
             values[places], srs_variance[places] = found.values, simple
             replicated = replace(found, values=values, target=places[found.target])
+            if spec.linearises or spec.taylor or spec.replication.method == "srs":
+                for target, reason in model.without_curvature(groups.batches, fits).items():
+                    groups.withheld.mark(groups.targets == target, f"no standard error: {reason}", False)
         replicated = replace(replicated, most_df=groups.most_df[:, judged_by])
         if all(map(groups.published.imputed_apart, spec.scores)) and len(set(replicated.target)) == count:
             replicated = replicated.imputed_apart()
