@@ -143,7 +143,13 @@ def test_those_who_stopped_early_are_not_taken_for_copiers(caplog, options, omit
     ],
 )
 def test_options_are_told_from_codes_for_no_answer(codes, keyed, omits):
-    assert codes_for_no_answer(set(codes.split()), set(keyed.split())) == set(omits.split())
+    assert codes_for_no_answer([set(codes.split())], set(keyed.split())) == [set(omits.split())]
+
+
+@pytest.mark.parametrize(("answers", "keyed"), [("0 1", ""), ("0 1", "1"), ("O X", ""), ("+ -", ""), ("7 9 12", "12")])
+def test_beside_items_of_letters_another_kind_keeps_its_answers(answers, keyed):
+    items = [{*"ABCD", "O", "*"}, {*answers.split(), "*"}]
+    assert codes_for_no_answer(items, set(keyed.split())) == [{"O", "*"}, {"*"}]
 
 
 @pytest.mark.parametrize(

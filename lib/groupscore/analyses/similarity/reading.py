@@ -159,13 +159,16 @@ def _without_omits(options: list[Levels], key: dict[str, Any] | list[Any] | None
     """Two who stopped early share a run of some code for no answer, which would be flagged as copying."""
     answers = key.values() if isinstance(key, dict) else key or []
     keyed = {code_text(code) for answer in answers for code in str(answer).split(";")}
-    omits = codes_for_no_answer({code_text(name) for each in options for name in each.names}, keyed)
-    if omits:
+    omits = codes_for_no_answer([set(map(code_text, each.names)) for each in options], keyed)
+    if any(omits):
         log.warning(
             "These codes are taken for no answer: %s. With --missing none, only the codes that you list are.",
-            listing(f"'{code}'" for code in sorted(omits)),
+            listing(f"'{code}'" for code in sorted(set().union(*omits))),
         )
-    return [Levels(each.column, tuple(name for name in each.names if code_text(name) not in omits)) for each in options]
+    return [
+        Levels(each.column, tuple(name for name in each.names if code_text(name) not in own))
+        for each, own in zip(options, omits, strict=True)
+    ]
 
 
 def _packed_options(options: list[Levels], batch: RawBatch) -> dict[str, pa.Array]:
