@@ -137,3 +137,22 @@ def test_a_states_cell_is_withheld_if_a_group_of_all_students_is_it_and_a_few_pr
             return np.isnan(Client(server).table("view=table&by=group&in=1").estimate[1])
 
     assert is_withheld("group", "island") and not is_withheld("group")
+
+
+@pytest.mark.parametrize("by", [[], *(pytest.param([name], marks=pytest.mark.slow) for name in ("sector", "sex"))])
+def test_a_region_less_its_states_public_schools_leaves_no_small_group(tmp_path, by):
+    """Of four regions of two states, the first has 20 private students and the second none."""
+    frame = pd.DataFrame({"state": np.repeat(np.arange(1, 9), 240), "sex": np.resize([1, 2], 1920)})
+    frame["region"] = (frame.state + 1) // 2
+    frame["sector"] = 1 + (frame.index % 240 < frame.region.map({1: 10, 2: 0, 3: 40, 4: 80}))
+    frame["pv1"] = np.random.default_rng(0).normal(250, 35, len(frame))
+    keys = {"design": {"method": "srs", "jurisdiction": "state"}, "scores": {"reading": "pv*"}}
+    study = plain_study(tmp_path, frame, tables=[{"score": "reading", "by": ["state"], "where": PUBLIC}], **keys)
+    study.run()
+    with study.explore(0) as server:
+        client = Client(server)
+        of_states = [*shown_groups(client, frame, "sector:1", frame.sector == 1, [*{*by} - {"sector"}])]
+        shown = [*of_states, *shown_groups(client, frame, "_all", True, ["region", *by])]
+        assert not small_groups_that_follow(frame, shown, list(dict.fromkeys(["region", "sector", *by])))
+        assert client.table("view=table").estimate.notna().all(), "The states are the study's own choice."
+        assert client.table("view=table&population=_all&by=region").estimate.notna().sum() == 3

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from support.explorer import Client
 from support.reports import Written, crossed, printed, scored
 
 PUBLIC = {"sector": "Public"}
@@ -101,3 +102,26 @@ def test_percentiles_have_the_commands_numbers(study, report):
     for label, rows in study.estimate("reading", "percentile", by="poor").groupby("poor_label"):
         assert " ".join([label, *(printed(row) for _, row in rows.iterrows())]) in shown
     assert "p10 p25 p50 p75 p90" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tables", "mean"),
+    [
+        ([{"statistic": "sd", "where": {"sector": 1}}], 400),
+        ([{"where": {"sector": 1, "state": ["A", "B"]}}], 400),
+        ([{"where": {"sector": 1}}, {"where": {"poor": 1}}], 420),
+        ([{"where": "sector < 2"}], 420),
+    ],
+)
+def test_the_report_and_the_explorer_give_a_state_for_the_same_students(tmp_path, tables, mean):
+    """One's mean of all students, less the other's of public schools, would give A's ten private students."""
+    sizes = dict.fromkeys(product("AB", [1], [0, 1]), 46) | {("A", 2, 0): 10, ("B", 2, 0): 40}
+    sizes["A", 1, 0] = 44
+    students = crossed(sizes, ["state", "sector", "poor"], lambda state, sector, poor: 200 + 200 * sector)
+    tables = [{"score": "reading", "by": ["state"], **each} for each in tables]
+    study = scored(tmp_path, students, design={"method": "srs", "jurisdiction": "state"}, tables=tables)
+    with study.explore(0) as server:
+        assert Client(server).table("view=table&in=A").estimate[0] == pytest.approx(mean, abs=2)
+    means = re.findall(r"\bA (4\d\d) \(", Written(study, tmp_path).text("results"))
+    assert str(mean) in means and (mean == 420 or "420" not in means)

@@ -36,6 +36,7 @@ def test_the_largest_gap_is_found_in_the_last_variable_and_a_small_groups_luck_d
     lucky, late = (study.gap("reading", a={name: a}, b={name: 1 - a}).iloc[0] for name, a in (("rare", 1), ("late", 0)))
     assert lucky.estimate > late.estimate + 10 and lucky.p < 0.001
     assert "The largest gap in reading is by late: the group “No” is 30 points ahead of “Yes”." in text
+    assert f"That by rare measures {printed(lucky).split()[0]} points, but is less certain." in text
     assert re.findall(r"(\w+) \w+ \(\d+\) \N{MINUS SIGN}", text) == ["late", "rare", "small"]
     assert printed(late) in text and printed(lucky) in text
     assert "from 4 pairs of groups" in text and "no clear gap by none." in text

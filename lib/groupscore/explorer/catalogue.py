@@ -4,25 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from groupscore.common.errors import InputError, suggestion
 from groupscore.common.names import folded
+from groupscore.data.selection import Filter
 from groupscore.data.study import OpenedStudy
 from groupscore.explorer.levels import AVERAGE, Level, levels_of, merged, title_of
-from groupscore.explorer.membership import Membership
+from groupscore.explorer.membership import Bits, Membership
 from groupscore.explorer.populations import Populations
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
-from groupscore.lake.variables import BACKGROUND, Variable
+from groupscore.lake.variables import Variable
 from groupscore.pipeline.cycles.links import TREND
-from groupscore.study.settings import Settings
 from groupscore.tabulation.members import Members
-from groupscore.tabulation.release import Release, has_few_levels
-from groupscore.tabulation.withholding import FEWEST_STUDENTS
-
-CATEGORIES, UNLABELLED_CATEGORIES = 60, 12
+from groupscore.tabulation.release import Release, has_few_levels, may_be_shown
 
 
 class _OneRun(Lake):
@@ -72,13 +68,7 @@ class Catalogue:
         self.average = self._average() if self.members else None
         self.codebook = self._offered(newest_first, only)
         self.variables = {each.name: title_of(each) for each in self.codebook}
-        tables = [
-            (table, partial(self.variable, cycle))
-            for cycle, each in self.published.items()
-            for table in each.settings.tables
-        ]
-        # Independent samples have no whole that could stand in for their results of all students.
-        self.populations = Populations.of(tables, self._of_samples, "" if self.independent else self.jurisdiction)
+        self.populations = Populations.of(self.published.values(), self._of_samples)
         self.latest_tables: dict[Hashable, Any] = {}
         self._memberships: dict[str, Membership] = {}
 
@@ -92,13 +82,22 @@ class Catalogue:
             self._memberships[cycle] = Membership(self.published[cycle], offered, jurisdiction)
         return self._memberships[cycle]
 
+    def students_of_jurisdictions(self, cycle: str) -> Bits | None:
+        """Where that cycle's jurisdictions are shown for one population alone, its students."""
+        population, conditions = self.populations.usual, []
+        for name, levels in population.levels.items():
+            if not (variable := self.variable(cycle, name)):
+                return None
+            conditions.append((variable, [each.code for each in levels_of(variable) if each in levels]))
+        return self.membership(cycle).passing(Filter(conditions)) if conditions else None
+
     def variable(self, cycle: str, name: str) -> Variable | None:
         """The variable as that cycle has it, if it may be shown."""
         published = self.published[cycle]
         if not (variable := published.known(name)):
             return None
         if folded(name) not in self._of_samples:
-            return variable if _may_be_shown(variable, published.settings) else None
+            return variable if may_be_shown(variable, published.settings) else None
         found = {sample.values.get(variable.name) for sample in published.ingested.samples} - {None}
         return variable if variable.levels else replace(variable, levels=sorted(found))
 
@@ -147,7 +146,7 @@ class Catalogue:
         found: dict[str, Variable] = {}
         for published in newest_first:
             for each in published.ingested.variables:
-                if each.name in self.apart or (_may_be_shown(each, published.settings) and len(each.levels or []) > 1):
+                if each.name in self.apart or (may_be_shown(each, published.settings) and len(each.levels or []) > 1):
                     found.setdefault(folded(each.name), each)
         for name in (name for name in only if folded(name) not in found):
             known = suggestion(name, (each.name for each in found.values()))
@@ -162,16 +161,3 @@ def _newest_whole(runs: list[Run], study: OpenedStudy) -> Run:
     if study.cycles:
         stage = TREND
     return next((run for run in runs if stage in run.stages), runs[0])
-
-
-def _may_be_shown(variable: Variable, settings: Settings) -> bool:
-    """Ids, weights and measurements have many values, or fractions, or a part in the design."""
-    if not (variable.is_category or variable.is_whole):
-        return False
-    most = CATEGORIES if variable.is_category else UNLABELLED_CATEGORIES
-    weights = settings.design.level_weights.columns.values() if settings.design.level_weights else ()
-    return (
-        variable.role == BACKGROUND
-        and folded(variable.name) not in map(folded, weights)
-        and 0 < len(variable.levels or []) <= min(most, variable.valid / FEWEST_STUDENTS)
-    )

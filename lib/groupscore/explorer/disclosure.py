@@ -52,8 +52,28 @@ class Disclosure:
 
     def _hidden_of_everyone(self, tables: Tables, together: Together) -> Bools:
         lookalikes = self._lookalikes(Filter([]))
-        exposed = [self._exposed(lookalikes, *each) for each in zip(tables, together.tables, strict=True)]
+        exposed = [
+            self._exposed(lookalikes, *each) | self._exposed_by_jurisdictions(lookalikes, *each)
+            for each in zip(tables, together.tables, strict=True)
+        ]
         return self._settled(lookalikes, tables, together, exposed)
+
+    def _exposed_by_jurisdictions(self, lookalikes: Lookalikes, variables: list[Variable], counts: Counts) -> Bools:
+        """A region's cell of all students, less its states' cells of their population, leaves the other students.
+
+        So the table of those others is protected too, wherever it is cut by a variable that groups the jurisdictions.
+        """
+        exposed, part = np.zeros_like(counts.small), self._catalogue.students_of_jurisdictions(self._cycle)
+        if part is None:
+            return exposed
+        names = [each.name for each in (variables[:-1] if self._view.shares else variables)]
+        if regions := [axis for axis, name in enumerate(names) if lookalikes.groups_jurisdictions(name, part)]:
+            least = self._published.settings.reporting.min_students
+            others = lookalikes.outside(part, names, exposed.shape[: len(names)])
+            secret = Counts(counts.names[: len(names)], others, others < least).hidden(least) & (others > 0)
+            secret[tuple(-1 if axis in regions else slice(None) for axis in range(len(names)))] = False
+            exposed[secret] = True
+        return exposed & ~counts.small
 
     def _hidden_in_slice(self, variables: list[Variable]) -> Bools:
         """The population's cells that cannot be added up from those that the table of all students shows."""

@@ -96,6 +96,18 @@ class Lookalikes:
                 exposed[*place] = self._tells_in_all(cell, self._candidates(cell))
         return exposed
 
+    def groups_jurisdictions(self, name: str, part: Bits) -> bool:
+        """Whether, in that `part` of the students, one of its levels is some whole jurisdictions, as a region is."""
+        levels = self._members.groups[self._members.rows[name][:-1]] & part
+        meets = np.array([levels[:, span].any(axis=1) for span in self._members.spans.values()])
+        occurs, is_split = meets.any(axis=0), meets.sum(axis=1) > 1
+        return bool(occurs.sum() > 1 and (occurs & ~meets[is_split].any(axis=0)).any())
+
+    def outside(self, part: Bits, names: Sequence[str], shape: Sequence[int]) -> Ints:
+        """For each of a table's cells and totals, its students who are not of that `part`."""
+        cells = (self._cell(names, list(place), shape, np.ones(())) for place in np.ndindex(*shape))
+        return np.reshape([count(cell.students & ~part) for cell in cells], shape)
+
     def telling(
         self, names: Sequence[str], shape: Sequence[int], shares: bool, axis: int, line: Ints, parts: Ints
     ) -> Bools:

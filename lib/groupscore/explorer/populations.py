@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from groupscore.common.names import folded
-from groupscore.data.selection import codes_of
 from groupscore.explorer.levels import TOGETHER, TOTAL, Level, levels_of, title_of
 from groupscore.lake.variables import Variable
-from groupscore.study.sections.results import Table
+from groupscore.tabulation.release import Release
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +25,9 @@ class Population:
 
     @classmethod
     def of(cls, conditions: Sequence[tuple[Variable, Sequence[Any]]]) -> Population:
-        """From variables and the values that a `where` gives them."""
+        """From variables and their codes."""
         levels, keys, labels = {}, [], []
-        for variable, values in sorted(conditions, key=lambda each: each[0].name):
-            codes = codes_of(variable, values)
+        for variable, codes in sorted(conditions, key=lambda each: each[0].name):
             levels[variable.name] = own = [each for each in levels_of(variable) if each.code in codes]
             keys.append(f"{variable.name}:{','.join(each.in_address for each in own)}")
             labels.append(f"{title_of(variable)}: {' or '.join(each.label for each in own)}")
@@ -49,40 +47,30 @@ EVERYONE = Population.of([])
 
 @dataclass(frozen=True)
 class Populations:
-    """Those `offered`, by key. Where the study gives its jurisdictions for one alone, that is `of_jurisdictions`.
-
-    A jurisdiction's result for all students, less that for its public schools, is the result of its few private ones.
-    Only one of the two can be shown, so the study's choice holds.
-    """
+    """Those `offered`, by key. Where the study gives its jurisdictions for one alone, that is `of_jurisdictions`."""
 
     offered: dict[str, Population]
     of_jurisdictions: Population | None
 
     @classmethod
-    def of(
-        cls,
-        tables: Sequence[tuple[Table, Callable[[str], Variable | None]]],
-        of_samples: Collection[str],
-        jurisdiction: str,
-    ) -> Populations:
-        """Each table comes with the variables that its cycle may show. Jurisdictions are chosen apart from these."""
+    def of(cls, cycles: Iterable[Release], of_samples: Collection[str]) -> Populations:
+        """Conditions on the variables `of_samples` are dropped, since jurisdictions are chosen apart from these."""
         offered, of_jurisdictions = {EVERYONE.key: EVERYONE}, set[str]()
-        for table, variable_named in tables:
-            where = {name: values for name, values in table.where.items() if folded(name) not in of_samples}
-            conditions = [(variable, values) for name, values in where.items() if (variable := variable_named(name))]
-            if len(conditions) < len(where):
-                log.warning(
-                    "The explorer does not offer the students of the table with `where` %s. A population needs values "
-                    "of variables with few groups, as in {sector: Public}; `derive` can make one.",
-                    ", ".join(where),
-                )
-                continue
-            population = Population.of(conditions)
-            offered.setdefault(population.key, population)
-            if folded(jurisdiction) in map(folded, table.by):
-                of_jurisdictions.add(population.key)
-        is_one_part = len(of_jurisdictions) == 1 and EVERYONE.key not in of_jurisdictions
-        return cls(offered, offered[of_jurisdictions.pop()] if is_one_part else None)
+        for cycle in cycles:
+            for table in cycle.settings.tables:
+                where = {name: values for name, values in table.where.items() if folded(name) not in of_samples}
+                if (conditions := cycle.shown_conditions(where)) is None:
+                    log.warning(
+                        "The explorer does not offer the students of the table with `where` %s. A population needs "
+                        "values of variables with few groups, as in {sector: Public}; `derive` can make one.",
+                        ", ".join(where),
+                    )
+                else:
+                    population = Population.of(conditions)
+                    offered.setdefault(population.key, population)
+            if own := cycle.where_of_jurisdictions:
+                of_jurisdictions.add(Population.of(cycle.shown_conditions(own) or []).key)
+        return cls(offered, offered[of_jurisdictions.pop()] if len(of_jurisdictions) == 1 else None)
 
     @property
     def usual(self) -> Population:

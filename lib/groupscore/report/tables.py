@@ -47,7 +47,8 @@ class Tables:
 
     @cached_property
     def _shown(self) -> dict[object, Shown]:
-        first = [*self.overall, *self.each_score, *self.usual, *self.stated, *self.behind_gaps.values()]
+        first = [*self.overall, *self.each_score, *self.usual, *self.stated, *filter(None, [self.by_place])]
+        first += self.behind_gaps.values()
         in_places = list(self.behind_gaps_in_places.values())
         requests = {key_of(table): table for table in [*first, *in_places, *self.behind_trends]}
         # What the report adds for the jurisdictions must not cost the study's own tables their cells.
@@ -95,14 +96,7 @@ class Tables:
         """The jurisdictions' means, of the students for whom the study gives them: public schools', for example."""
         if not (self.subject.score and self.subject.places):
             return None
-        of_all = self.subject.table(by=self.subject.places)
-        own = [each for each in self.stated if key_of(each.model_copy(update={"where": {}})) == key_of(of_all)]
-        if self.subject.apart or not own or not all(each.where for each in own):
-            return of_all
-        # A table of a few chosen jurisdictions does not stand for them all.
-        named = (self.subject.published.parsed(text).names for text in own[0].where)
-        chooses_places = any(folded(name) in map(folded, self.subject.places) for names in named for name in names)
-        return of_all if chooses_places else self.subject.table(by=self.subject.places, where=own[0].where)
+        return self.subject.table(by=self.subject.places, where=self.subject.published.where_of_jurisdictions)
 
     @cached_property
     def groupings(self) -> dict[str, Variable]:

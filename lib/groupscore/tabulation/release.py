@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.data.published import Published
+from groupscore.data.selection import Filter
 from groupscore.data.study import OpenedStudy
 from groupscore.lake.cycle import CycleLake
 from groupscore.lake.lake import Lake
@@ -15,10 +19,11 @@ from groupscore.lake.runs import Run
 from groupscore.lake.variables import BACKGROUND, Variable
 from groupscore.study.scale_table import COMPOSITE, ScaleTable
 from groupscore.study.sections.waves import in_wave
+from groupscore.study.settings import Settings
 from groupscore.tabulation.rounding import Rounding
-from groupscore.tabulation.withholding import suppressing
+from groupscore.tabulation.withholding import FEWEST_STUDENTS, suppressing
 
-_MOST_REPORTING_LEVELS = 8
+_MOST_REPORTING_LEVELS, _MOST_CATEGORIES, _MOST_UNLABELLED = 8, 60, 12
 
 
 class Release(Published):
@@ -84,6 +89,28 @@ class Release(Published):
         names += [each.name for each in declared]
         return list({each.name: each for each in map(self.known, names) if each}.values())
 
+    @cached_property
+    def where_of_jurisdictions(self) -> dict[str, list[Any]]:
+        """The `where` that all the study's tables by jurisdiction share, such as that of public schools.
+
+        A jurisdiction's result for all students, less that for its public schools, is that of its few private ones.
+        So the report and the explorer must give way to the same one of the two. Independent samples have no whole
+        that could stand in for their results of all students.
+        """
+        place, wheres = folded(self.stated_design["jurisdiction"] or ""), dict[object, dict[str, list[Any]]]()
+        for table in (table for table in self.settings.tables if place in map(folded, table.by)):
+            where = {name: values for name, values in table.where.items() if folded(name) != place}
+            if (conditions := self.shown_conditions(where)) is not None:
+                wheres.setdefault(frozenset((each.name, frozenset(codes)) for each, codes in conditions), where)
+        return wheres.popitem()[1] if len(wheres) == 1 and not self.design.independent else {}
+
+    def shown_conditions(self, where: Mapping[str, Sequence[Any]]) -> list[tuple[Variable, list[Any]]] | None:
+        """Each variable with its codes, if all are values that students have, of variables that may be shown."""
+        if all(each and may_be_shown(each, self.settings) for each in map(self.known, where)):
+            with contextlib.suppress(InputError):
+                return Filter.of(where, self.ingested.variables).conditions
+        return None
+
     def known(self, name: str | None) -> Variable | None:
         """The variable, if the run has it."""
         return self.variable(name, "to show") if name and name in self.ingested.variables else None
@@ -91,6 +118,19 @@ class Release(Published):
 
 def has_few_levels(variable: Variable) -> bool:
     return 2 <= len(variable.levels or []) <= _MOST_REPORTING_LEVELS
+
+
+def may_be_shown(variable: Variable, settings: Settings) -> bool:
+    """Ids, weights and measurements have many values, or fractions, or a part in the design."""
+    if not (variable.is_category or variable.is_whole):
+        return False
+    most = _MOST_CATEGORIES if variable.is_category else _MOST_UNLABELLED
+    weights = settings.design.level_weights.columns.values() if settings.design.level_weights else ()
+    return (
+        variable.role == BACKGROUND
+        and folded(variable.name) not in map(folded, weights)
+        and 0 < len(variable.levels or []) <= min(most, variable.valid / FEWEST_STUDENTS)
+    )
 
 
 def other_cycles(run: Run) -> InputError:

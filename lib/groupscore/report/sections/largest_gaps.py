@@ -90,10 +90,14 @@ def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[B
     first, row, _ = found[0]
     places = first.means.sheet.asked["places"]
     where = f" in {row['place']}" if row["place"] else ""
-    yield (
+    words = (
         f"The largest gap in {tables.subject.score} is by {first.title}{where}: the group “{row['a']}” is "
         f"{points(row['estimate'], places)} ahead of “{row['b']}”."
     )
+    widest = max(found, key=lambda each: each.row["estimate"])
+    if (size := widest.row["estimate"]) > row["estimate"]:
+        words += f" That by {widest.gaps.title} measures {points(size, places)}, but is less certain."
+    yield words
     stubs = [
         Stub(
             LESS.join(f"{row[side]} ({number(row[f'estimate_{side}'], places)})" for side in "ab"),
