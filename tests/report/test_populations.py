@@ -125,3 +125,16 @@ def test_the_report_and_the_explorer_give_a_state_for_the_same_students(tmp_path
         assert Client(server).table("view=table&in=A").estimate[0] == pytest.approx(mean, abs=2)
     means = re.findall(r"\bA (4\d\d) \(", Written(study, tmp_path).text("results"))
     assert str(mean) in means and (mean == 420 or "420" not in means)
+
+
+@pytest.mark.slow
+def test_a_regions_mean_gives_way_to_its_states_public_schools(tmp_path):
+    """Four regions of twelve states. The first has 20 private students, and the others 40, 60 and 80."""
+    sizes = {(state, state // 12, 1): 32 for state in range(48)}
+    sizes |= {(12 * region, region, 2): 20 + 20 * region for region in range(4)}
+    students = crossed(sizes, ["state", "region", "sector"], lambda state, region, sector: 300 + 40 * region)
+    tables = [{"score": "reading", "by": ["region"]}, {"score": "reading", "by": ["state"], "where": {"sector": 1}}]
+    study = scored(tmp_path, students, design={"method": "srs", "jurisdiction": "state"}, tables=tables)
+    report = Written(study, tmp_path)
+    assert re.findall(r"(\d+) \(\d", panel(report, "by region", "All students")) == ["380", "420"]
+    assert "suppressed" not in panel(report, "by state (sector: 1)", "Only students with sector = 1")

@@ -133,10 +133,21 @@ def _students_of(request: Table) -> tuple[object, ...]:
     return _measured(request), tuple(map(folded, request.by)), str(request.where)
 
 
+def _precedence(subject: Subject, request: Table) -> tuple[bool, int, bool]:
+    """Tables of all students keep their cells first, and coarse ones before fine.
+
+    But the jurisdictions' results for the study's chosen population come before a region's, as in the explorer.
+    """
+    chosen = subject.published.where_of_jurisdictions
+    is_by_place = list(map(folded, request.by)) == list(map(folded, subject.places))
+    leads = is_by_place and bool(chosen) and request.where == chosen
+    return bool(request.where) and not leads, len(request.by), not leads
+
+
 def _judged(subject: Subject, requests: list[Table], lesser: Sequence[Table]) -> dict[tuple[object, ...], _Judged]:
     """The tables that are small enough to protect. Those of one measure are set against each other, coarsest first."""
     published, plans, families = subject.published, {}, defaultdict(list)
-    first = sorted((each for each in requests if each not in lesser), key=lambda each: (bool(each.where), len(each.by)))
+    first = sorted((each for each in requests if each not in lesser), key=partial(_precedence, subject))
     for request in [*first, *lesser]:
         plan, key = Tabulation.plan(published, request), _students_of(request)
         variables = plan.cells.variables + (plan.shares_of.variables if plan.shares_of else [])
