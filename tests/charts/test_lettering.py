@@ -143,3 +143,12 @@ def test_long_labels_are_whole_within_the_image_and_clear_of_each_other(rows):
 def test_wrapping_loses_no_letter_and_keeps_to_the_width(text, inches):
     label = Lettering(one_row(text))(text, inches)
     assert "".join(label.text.split()) == "".join(text.split()) and label.width <= inches + 1e-9
+
+
+@pytest.mark.parametrize(("count", "named"), [(51, 51), (64, 0)])
+def test_every_line_is_named_or_the_chart_says_why_not(count, named):
+    lines = [Series(f"State {number}", [0, 1], [number, number + 1]) for number in range(count)]
+    figure = figure_of(Chart("Trend", [[Bands("", "", lines)]]), Figure)
+    keys = [(each.get_color(), each.get_marker()) for legend in figure.legends for each in legend.legend_handles]
+    assert len(set(keys)) == named
+    assert any("64 series are too many" in each.get_text() for each in figure.texts) == (not named)

@@ -184,13 +184,14 @@ def test_out_and_save_write_the_same_and_withhold_the_same(tmp_path, monkeypatch
     assert capsys.readouterr().out == (tmp_path / "a.md").read_text()
 
 
-def test_a_total_stands_in_the_column_of_its_groups():
-    asked = {"call": "estimate", "statistic": "mean", "subject": "mean of math"}
+@pytest.mark.parametrize(("where", "whom"), [({}, "All students"), ({"where": "Public"}, "These students")])
+def test_a_total_stands_in_the_column_of_its_groups(where, whom):
+    asked = {"call": "estimate", "statistic": "mean", "subject": "mean of math"} | where
     groups, total = means(["Girls", "Boys"], asked=asked), result(asked, term=["mean"], estimate=250.04, se=1.26, n=9)
     assert [row[1:] for row in read(tabulate([groups, total]))[1:]] == [
         ["Girls", "250.0 (1.3)", "1,200"],
         ["Boys", "250.0 (1.3)", "1,200"],
-        ["All students", "250.0 (1.3)", "9"],
+        [whom, "250.0 (1.3)", "9"],
     ]
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.data.study import OpenedStudy
-from groupscore.files.values import plain_number
 from groupscore.pipeline.operations.erasure import erase
 from groupscore.pipeline.operations.history import diff, list_runs, rollback
 from groupscore.pipeline.operations.pruning import prune

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Marks = dict[str, Any]
 _MARKERS = "osD^vPX<>"
+STYLES = len(COLOURS) * len(_MARKERS)
+"""The two counts share no factor, so this many series each have a look of their own."""
 _A_POINT, _A_SQUARE, _BETWEEN_NAMES, _TICKS, _GAP = 0.16, 0.17, 0.1, 0.45, 0.35
 _WIDEST_NAME, _ROWS_WIDTH, _LINES_WIDTH, _LINES_HEIGHT = 2.4, 3.3, 4.2, 2.4
 """A name wraps at the first. The others are the least that a plot gets, without the words around it."""

@@ -137,15 +137,10 @@ def _intervals(
         shared = sheet.names([key for key in groups if key not in varying])[0]
         title, groups = ": ".join(filter(None, [title, shared])), varying
     found = [
-        own.series(name, [each or _everyone(sheet) for each in own.names(groups)])
+        own.series(name, [each or sheet.everyone for each in own.names(groups)])
         for name, own in sheet.split(series).items()
     ]
     return Intervals(title, label, found, reference)
-
-
-def _everyone(sheet: Sheet) -> str:
-    """The name of a row that is of no group."""
-    return "These students" if "where" in sheet.asked else "All students"
 
 
 def _alike(sheet: Sheet) -> tuple[list[bool], list[bool]]:
@@ -172,7 +167,7 @@ def _levels(sheet: Sheet, cells: list[str]) -> Rows:
     panel = _intervals(errors, by, series, title, label, None)
     if not whole:
         return [[panel]]
-    names, bars = [name or _everyone(sheet) for name in groups], []
+    names, bars = [name or sheet.everyone for name in groups], []
     for level in levels:
         own = within.only([term == level for term in within.texts("term")])
         rows = {name: row for row, name in enumerate(own.names(cells))}

@@ -33,7 +33,6 @@ _METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _MARGIN, _NARROWEST, _BESIDE_A_KEY, _BETWEEN_KEYS = 0.12, 6.8, 0.65, 0.07
 """In inches."""
 _TITLE_SIZE, _NOTE_SIZE = 11, 7.5
-_MOST_IN_A_LEGEND = 24
 
 
 def content_of(shown: Chart, form: str) -> bytes:
@@ -59,7 +58,7 @@ def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False) ->
     from matplotlib import rc_context
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-    from groupscore.charts.axes import Painter
+    from groupscore.charts.axes import STYLES, Painter
     from groupscore.charts.lettering import SIZE, Lettering
 
     limits.require_within(len(shown.panels), PANELS, "panels in the chart", "Draw fewer groups.")
@@ -79,8 +78,10 @@ def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False) ->
             for column, panel in enumerate(row):
                 marks |= painter.draw(panel, figure.add_subplot(grid[place, column]))
         room = width - 2 * _MARGIN
-        title, note = letter(shown.title, room, _TITLE_SIZE, bold=True), letter(shown.note, room, _NOTE_SIZE)
-        named = {name: mark for name, mark in marks.items() if name and len(marks) <= _MOST_IN_A_LEGEND}
+        named, words = {name: mark for name, mark in marks.items() if name}, shown.note
+        if len(named) > STYLES:
+            named, words = {}, f"{words} The {len(named)} series are too many to tell apart: draw fewer.".strip()
+        title, note = letter(shown.title, room, _TITLE_SIZE, bold=True), letter(words, room, _NOTE_SIZE)
         keys = [letter(name, room - _BESIDE_A_KEY) for name in named]
         across = max(int(room / (_BESIDE_A_KEY + max((key.width for key in keys), default=0))), 1)
         legend = max(own.sum() for own in np.array_split([key.height + _BETWEEN_KEYS for key in keys], across))

@@ -13,6 +13,7 @@ import numpy as np
 from groupscore.charts.panels import Series
 from groupscore.charts.wording import Asked, with_errors
 from groupscore.common.arrays import Floats
+from groupscore.common.names import plain_number
 from groupscore.survey.intervals import t_interval
 
 _USUAL_CONFIDENCE = 0.95
@@ -69,6 +70,11 @@ class Sheet:
         for row, name in enumerate(self.names(keys)):
             rows.setdefault(name, []).append(row)
         return {name: self.take(own) for name, own in rows.items()}
+
+    @property
+    def everyone(self) -> str:
+        """The name of a row that is of no group."""
+        return "These students" if "where" in self.asked else "All students"
 
     @property
     def confidence(self) -> float:
@@ -146,7 +152,7 @@ class Sheet:
 
 
 def text_of(value: Any) -> str:
-    return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return "" if value is None else str(plain_number(value))
 
 
 def _distinct(names: Sequence[Any] | Floats) -> list[str]:

@@ -21,6 +21,11 @@ def bare(level: str) -> str:
     return " ".join(folded(level).split()).removesuffix(".")
 
 
+def plain_number(value: Any) -> Any:
+    """A whole float as an int, for showing codes as users write them."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def spelt(choice: Any) -> str:
     """'Stocking_Lord' and 'mean/sigma' as the choices spell them."""
     return "-".join(re.split(r"[\s_/]+", folded(str(choice))))

@@ -18,7 +18,7 @@ from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.expressions import Call, Name, Node, Number, Text
 from groupscore.common.expressions.functions import COMPARISONS
 from groupscore.common.expressions.tree import group_labels, listed_values
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data import relative
 from groupscore.data.computed import (
     Among,
@@ -34,7 +34,6 @@ from groupscore.data.computed import (
 )
 from groupscore.data.selection import codes_of
 from groupscore.data.students import Outcome, require_drawn_together
-from groupscore.files.values import plain_number
 from groupscore.lake.variables import Variable
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from groupscore.common import limits
 from groupscore.common.arrays import Ints
 from groupscore.common.batches import Distinct, Sums
 from groupscore.common.errors import InputError
-from groupscore.files.values import plain_number
+from groupscore.common.names import plain_number
 from groupscore.lake.ingested import Ingested, level_codes
 from groupscore.lake.variables import Variable
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.keyed_random import key_of, scoped
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.computed import Computed, with_computed
 from groupscore.data.file_columns import ID_COLUMN, weight_column
 from groupscore.data.plain_files import MOST_LEVELS, Levels, PlainTable, levels_of
@@ -21,7 +21,7 @@ from groupscore.engine.protocol import Dataset
 from groupscore.engine.tables import with_columns
 from groupscore.files.batch import RawBatch
 from groupscore.files.source import Declared
-from groupscore.files.values import code_text, plain_number, without, without_no_values
+from groupscore.files.values import code_text, without, without_no_values
 from groupscore.lake.schemas import KEY, column_for
 from groupscore.lake.variables import Variable
 from groupscore.survey.variance import Replication

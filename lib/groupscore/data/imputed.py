@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing, suggestion
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.computed import ComputedVariable, computed_column
 from groupscore.data.missing import Missing, Statements
 from groupscore.data.students import IMPUTED, Outcome
 from groupscore.engine.tables import matrix_column, values_of, with_columns
-from groupscore.files.values import plain_number
 from groupscore.lake.ingested import level_codes
 from groupscore.lake.variables import Variable, Variables
 from groupscore.study.families import imputation_families

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupscore.common.arrays import Bools, Floats
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.engine.tables import unpacked, values_of
 from groupscore.files.source import Code, Declared, Source
 from groupscore.files.values import (
@@ -23,7 +23,6 @@ from groupscore.files.values import (
     distinct_codes,
     is_string,
     is_text,
-    plain_number,
 )
 from groupscore.study.sections.data import DataKeys, Variable
 

@@ -12,10 +12,11 @@ import pyarrow as pa
 from groupscore.common.arrays import Bools, Ints
 from groupscore.common.errors import InputError, RowError
 from groupscore.common.keyed_random import Keys, scoped
+from groupscore.common.names import plain_number
 from groupscore.data.selection import Filter
 from groupscore.engine.tables import values_of, whole
 from groupscore.files.batch import keys_of
-from groupscore.files.values import distinct_codes, plain_number
+from groupscore.files.values import distinct_codes
 from groupscore.lake.variables import Variable, Variables
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 from groupscore.common.addresses import CatalogTable
 from groupscore.common.arrays import slices
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.files.source import BATCH_ROWS, Declared, Source, numbered
-from groupscore.files.values import plain_number
 
 _LABELS = b"groupscore.labels"
 _MOST_CATEGORIES = 20

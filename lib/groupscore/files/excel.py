@@ -13,11 +13,10 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from groupscore.common.errors import InputError, listing, suggestion
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.files.header import HEAD_ROWS, header_place, refuse_data_as_header
 from groupscore.files.source import BATCH_ROWS, Code, Declared, Source, numbered
 from groupscore.files.storage import open_stream
-from groupscore.files.values import plain_number
 
 LABEL_SHEET, LABEL_COLUMNS = "labels", ["variable", "code", "label"]
 """The sheet that labels the data: a row for each code, and a row with no code for the variable itself."""

@@ -14,10 +14,11 @@ import pyreadstat
 
 from groupscore.common.addresses import is_url
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.files.encoding import stated_encoding
 from groupscore.files.source import BATCH_ROWS, Code, Declared, Source, numbered
 from groupscore.files.storage import open_file, size_of, stem_and_suffix
-from groupscore.files.values import plain_number, widened
+from groupscore.files.values import widened
 
 _READERS = {"sav": "sav", "zsav": "sav", "dta": "dta", "sas7bdat": "sas7bdat", "xpt": "xport", "sas7bcat": "sas7bcat"}
 # A compressed file is unpacked from its start to reach each chunk, so chunks are large.

@@ -163,8 +163,3 @@ def without_no_values(text: pa.Array, labelled: Collection[Any] = ()) -> pa.Arra
         return text
     absent = no_values(pc.unique(text).drop_null().to_pylist()).difference(labelled)
     return pc.if_else(pc.is_in(text, pa.array(absent, pa.string())), None, text)
-
-
-def plain_number(value: Any) -> Any:
-    """A whole float as an int, for showing codes as users write them."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -48,7 +48,10 @@ def grid_of(results: Sequence[Result], wishes: Wishes) -> Grid:
     names = _names(sheets, each, wishes.names)
     each = [[replace(one, column=(name, *one.column)) for one in own] for name, own in zip(names, each, strict=True)]
     if len({tuple(place.heading for place in own[0].row) for own in each if own}) > 1:
-        each = [[one if one.in_footer else replace(one, row=_in_two(one.row)) for one in own] for own in each]
+        each = [
+            [one if one.in_footer else replace(one, row=_in_two(one.row, sheet)) for one in own]
+            for sheet, own in zip(sheets, each, strict=True)
+        ]
     entries = [entry for own in each for entry in own]
     if not entries:
         raise InputError("The table has one column. A paper's table needs one of numbers beside it.")
@@ -149,10 +152,10 @@ def _title(sheets: list[Sheet]) -> str:
     return title_of(asked)
 
 
-def _in_two(row: Row) -> Row:
+def _in_two(row: Row, sheet: Sheet) -> Row:
     """For results of different groups, one below the other: the variables, and their values."""
     headings, names, codes = (", ".join(filter(None, own)) for own in zip(*row or [Place("", "")], strict=True))
-    return Place("", headings), Place("", names or "All students", codes)
+    return Place("", headings), Place("", names or sheet.everyone, codes)
 
 
 def _nested(columns: Iterable[Column]) -> list[Column]:

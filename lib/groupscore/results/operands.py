@@ -14,7 +14,7 @@ import numpy as np
 
 from groupscore.common.arrays import Bools, Ints
 from groupscore.common.errors import InputError, listing, suggestion
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.results.result import Result
 from groupscore.results.roles import Role
 
@@ -70,7 +70,7 @@ class Operand:
             for column, value in rows.items():
                 if not (key := next((key for key in keys if folded(key) == folded(column)), None)):
                     raise InputError(f"{name}: the result has no key '{column}'. {suggestion(column, keys)}")
-                kept &= _having(result, key, _text(value))
+                kept &= _having(result, key, str(plain_number(value)))
                 del keys[key]
             found = cls(name, result.take(kept), keys)
         if not found.rows.length:
@@ -123,11 +123,7 @@ def _having(result: Result, key: str, name: str) -> Bools:
     """A code comes before another code's label."""
     wanted = folded(name)
     for column in (key, *(twin for twin in keys_of(result)[key] if twin != "statistic")):
-        texts = [folded(_text(value)) for value in result.columns[column]]
+        texts = [folded(str(plain_number(value))) for value in result.columns[column]]
         if any(found := [wanted in (text, f"{folded(key)}={text}") for text in texts]):
             return np.array(found)
     return np.zeros(result.length, bool)
-
-
-def _text(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -71,6 +71,15 @@ def test_angoff_goes_through_the_test_curve():
     assert_allclose([chances.sum(), found.se], [found.raw, found.raw_se / (chances @ (1 - chances))], rtol=1e-6)
 
 
+@pytest.mark.parametrize("prefix", ["", "P"])
+def test_panelists_are_listed_in_the_order_of_their_numbers(prefix):
+    names = [f"{prefix}{number}" for number in range(1, 13)]
+    ratings = pd.DataFrame({"panelist": names, "q1": np.arange(1, 13) / 20, "q2": 0.1})
+    table = groupscore.cuts(ratings[::-1], "angoff", show="panelists")
+    assert table.panelist.tolist() == names
+    assert_allclose(table.estimate, ratings.q1 + 0.1)
+
+
 def test_panelists_may_rate_different_items():
     rows = [
         (who, item, expit(0.4 - b))

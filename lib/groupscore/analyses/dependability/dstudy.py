@@ -19,7 +19,8 @@ from groupscore.analyses.dependability.reading import Weights
 from groupscore.common import limits
 from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing
-from groupscore.files.values import code_text, plain_number
+from groupscore.common.names import plain_number
+from groupscore.files.values import code_text
 from groupscore.quality.generalizability.anova import UnidentifiedError
 from groupscore.quality.generalizability.design import Design
 from groupscore.quality.generalizability.dstudy import (

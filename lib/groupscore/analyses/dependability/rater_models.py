@@ -18,13 +18,13 @@ from groupscore.common import limits
 from groupscore.common.arrays import Floats, Ints, group_sums, run_starts
 from groupscore.common.batches import Batches, Sums
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.data.cells import Cells
 from groupscore.data.published import Published
 from groupscore.data.source import Source
 from groupscore.data.student_rows import identified, naming_columns
 from groupscore.data.students import Students
 from groupscore.engine.tables import joined, values_of
-from groupscore.files.values import plain_number
 from groupscore.models import fitting
 from groupscore.models.fitting import Estimates, Fit
 from groupscore.models.raters import RatedPersons, RaterLikelihood, RaterModel, nodes_for

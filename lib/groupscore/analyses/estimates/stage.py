@@ -13,10 +13,9 @@ import pyarrow as pa
 from groupscore.common.errors import InputError, suggestion
 from groupscore.common.expressions import is_expression, parse
 from groupscore.common.expressions.tree import listed_values
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.published import Published
 from groupscore.data.selection import Filter
-from groupscore.files.values import plain_number
 from groupscore.lake.lake import Lake
 from groupscore.lake.runs import StageRecord
 from groupscore.lake.variables import Variables

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.data.field_items import FIELD_ITEMS, FIELD_STAGE
 from groupscore.data.item_results import CURVE, with_result_names
 from groupscore.data.model_choices import choices, effects_of
 from groupscore.data.published import Published
 from groupscore.data.unique_items import UNIQUE_ITEMS
-from groupscore.files.values import plain_number
 from groupscore.lake.lake import Lake
 from groupscore.study.conditions import is_stated_condition
 from groupscore.study.item_status import FIELD, OPERATIONAL

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
@@ -142,7 +143,10 @@ def _panelists(level: LevelCut) -> Result:
     """Each panelist's own cut and its distance from the panel's, as feedback between rounds."""
     own, difference = level.cut.own, level.cut.own - level.cut.estimate
     table = Result.of({"term": level.name, "panelist": level.panelists, "estimate": own, "difference": difference})
-    return table.with_columns({"raw": level.raw.own}) if level.raw else table
+    table = table.with_columns({"raw": level.raw.own}) if level.raw else table
+    # With their numbers padded, P2 comes before P10.
+    padded = [re.sub(r"\d+", lambda number: number[0].zfill(20), name) for name in level.panelists]
+    return table.take(np.argsort(padded))
 
 
 def _angoff(table: PlainTable, ratings: PanelRatings, unit: str | None, scaled: ScaledItems | None) -> list[LevelCut]:

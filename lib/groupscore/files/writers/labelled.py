@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from groupscore.common.errors import InputError
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.files.source import Declared
-from groupscore.files.values import as_text, is_text, plain_number
+from groupscore.files.values import as_text, is_text
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,8 @@ import pyarrow as pa
 
 from groupscore.common import limits
 from groupscore.common.errors import InputError, listing
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.engine.tables import values_of, whole
-from groupscore.files.values import plain_number
 from groupscore.lake.variables import BACKGROUND, Variable, Variables
 from groupscore.pipeline.condition.own_results import own_results
 from groupscore.population import contrasts

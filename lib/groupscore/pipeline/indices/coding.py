@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.student_columns import column_of
 from groupscore.engine.tables import values_of
-from groupscore.files.values import code_text, plain_number
+from groupscore.files.values import code_text
 from groupscore.lake.ingested import level_codes
 from groupscore.lake.variables import Variable
 from groupscore.pipeline.indices.plan import IndexPlan

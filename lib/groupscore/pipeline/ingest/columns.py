@@ -11,10 +11,10 @@ from typing import Any
 
 from groupscore.common import limits
 from groupscore.common.errors import InputError, listing, suggestion
-from groupscore.common.names import folded, matches, numbered_like
+from groupscore.common.names import folded, matches, numbered_like, plain_number
 from groupscore.data.missing import Statements
 from groupscore.files.source import Declared, Source, find_column, unlike_the_last
-from groupscore.files.values import code_text, plain_number
+from groupscore.files.values import code_text
 from groupscore.lake.variables import BACKGROUND, DESIGN, ITEM, PLAUSIBLE, Variable, lone_value_error
 from groupscore.pipeline.ingest.disputed_labels import refuse_moved_labels
 from groupscore.pipeline.ingest.matches import MATCH_LABELS, Match

@@ -15,11 +15,11 @@ from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, fit_for_a_log
 from groupscore.common.expressions import Call, Name, Node, Number, evaluate, parse
 from groupscore.common.expressions.tree import band_names, group_labels, listed_values
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.missing import Missing, Statements
 from groupscore.files.batch import RawBatch
 from groupscore.files.source import Code, Declared, Source, find_column
-from groupscore.files.values import code_text, is_no_number, plain_number
+from groupscore.files.values import code_text, is_no_number
 from groupscore.lake.variables import Variables
 from groupscore.study.families import imputation_families
 from groupscore.study.sections.data import DataKeys, Derived

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from groupscore.common.batches import Distinct, Largest, Sums
 from groupscore.common.errors import InputError, are_categories, fit_for_a_log, listing
+from groupscore.common.names import plain_number
 from groupscore.data.scorer import Scorer
 from groupscore.engine.tables import values_of
-from groupscore.files.values import as_numbers, code_text, like_country_codes, plain_number, spellings_of
+from groupscore.files.values import as_numbers, code_text, like_country_codes, spellings_of
 from groupscore.lake.schemas import column_for
 from groupscore.lake.variables import STORED_LEVELS, Variable
 from groupscore.pipeline.ingest.cleaning import declared_missing_column, only_na_column

@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 from groupscore.common import limits
 from groupscore.common.batches import Sums, total_of
 from groupscore.common.errors import InputError, listing
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.cells import READ_TOGETHER
 from groupscore.engine.protocol import Survey
-from groupscore.files.values import code_text, plain_number
+from groupscore.files.values import code_text
 from groupscore.lake.erased import EXACTLY, NO_CYCLE, Erased, loosely, note_marks
 from groupscore.lake.ingested import Ingested
 from groupscore.lake.lake import Lake

@@ -11,9 +11,10 @@ import numpy as np
 from groupscore.common.arrays import Bools
 from groupscore.common.batches import Sums
 from groupscore.common.errors import InputError
+from groupscore.common.names import plain_number
 from groupscore.data.student_columns import column_of
 from groupscore.engine.tables import values_of
-from groupscore.files.values import code_text, plain_number
+from groupscore.files.values import code_text
 from groupscore.lake.variables import BACKGROUND, Variable, Variables
 from groupscore.pipeline.weighting.rows import Weighted
 

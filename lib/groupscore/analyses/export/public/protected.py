@@ -12,7 +12,7 @@ import numpy as np
 from groupscore.analyses.export.public.confidential import Confidential
 from groupscore.common.arrays import Floats, Ints, rows_by_label, unique_rows
 from groupscore.common.errors import InputError, listing
-from groupscore.files.values import plain_number
+from groupscore.common.names import plain_number
 from groupscore.lake.variables import Variable
 from groupscore.survey.disclosure import replicates
 from groupscore.survey.disclosure.coarsening import MOST_AT_RISK, Coarsened, at_risk, band_medians, coarsen

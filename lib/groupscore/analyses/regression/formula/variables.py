@@ -17,7 +17,7 @@ from groupscore.common.arrays import Floats, Ints
 from groupscore.common.errors import InputError, listing, suggestion
 from groupscore.common.expressions import Call, Name, evaluate, parse
 from groupscore.common.expressions import Number as Constant
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data import binding
 from groupscore.data.cells import Cells
 from groupscore.data.computed import Among, Batch, Expression, SchoolMean, Tiles
@@ -27,7 +27,6 @@ from groupscore.data.published import Published
 from groupscore.data.selection import Selection
 from groupscore.data.students import Outcome, Students
 from groupscore.engine.protocol import Dataset
-from groupscore.files.values import plain_number
 from groupscore.lake.ingested import level_codes
 from groupscore.lake.variables import Variable
 

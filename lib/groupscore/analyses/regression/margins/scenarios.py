@@ -17,12 +17,11 @@ from groupscore.analyses.regression.formula.variables import Category, Number, t
 from groupscore.common import limits
 from groupscore.common.arrays import Bools
 from groupscore.common.errors import InputError, suggestion
-from groupscore.common.names import folded
+from groupscore.common.names import folded, plain_number
 from groupscore.data.cells import Cells
 from groupscore.data.published import Published
 from groupscore.data.selection import codes_of
 from groupscore.data.students import Outcome
-from groupscore.files.values import plain_number
 from groupscore.lake.ingested import level_codes
 from groupscore.lake.variables import Variable
 from groupscore.survey.regression.cases import Cases
