@@ -24,7 +24,9 @@ def names_its_units(published: Published) -> bool:
     """Whether the design has sampling units, and the strata that they were drawn in."""
     design = published.stated_design
     # Replicates that were built here come from the stated columns. A file's own hold strata and units that need not.
-    return bool(design["unit"] and (not design["replicates"] or design["stratum"] or design["method"] == "jk1"))
+    if not design["replicates"]:
+        return bool(design["unit"] or design["school"])
+    return bool(design["unit"] and (design["stratum"] or design["method"] == "jk1"))
 
 
 def linearisation_of(published: Published) -> Linearisation:

@@ -140,6 +140,15 @@ def test_schools_that_were_drawn_within_areas_get_the_areas_errors(opened):
     assert "clustered by zone" in study.regress("theta ~ 1 + (1 | school) + (1 | zone)").attrs["variance"]
 
 
+def test_classes_get_their_schools_errors_where_the_schools_are_the_units(opened):
+    random, room = np.random.default_rng(0), np.arange(1200) // 10
+    theta = random.normal(0, 2, 30)[room // 4] + random.normal(size=120)[room] + random.normal(size=1200)
+    frame = pd.DataFrame({"id": range(1200), "school": room // 4, "room": room, "theta": theta, "w": 1.0})
+    study = opened(frame, {"method": "jk1", "weight": "w"})()
+    by_schools = theta.reshape(30, -1).mean(axis=1).std(ddof=1) / np.sqrt(30)
+    assert study.regress("theta ~ 1 + (1 | room)").se[0] == pytest.approx(by_schools, rel=1e-3)
+
+
 def test_effects_are_the_best_linear_predictions(plain, sample):
     formula = "theta ~ x + (x | school) + (1 | unit)"
     fit, effects = plain.regress(formula).set_index("term").estimate, plain.regress(formula, show="effects")

@@ -117,7 +117,9 @@ def fit_multilevel(published: Published, request: RegressOptions) -> MultilevelR
         _check_several(request, latent, levels)
         subscales = StandardSubscales.of(published, latent)
     is_open = not (request.errors or groups.spec.taylor)
-    may_share = is_open and bool(levels and published.design.count) and names_its_units(published)
+    # With no unit named the schools are the units, and only a level below them can share one.
+    is_below = bool(published.stated_design["unit"]) or not any("school" in level.roles for level in levels)
+    may_share = is_open and is_below and bool(levels and published.design.count) and names_its_units(published)
     return fitted(request, groups, levels, weights, subscales, may_share=may_share)
 
 
