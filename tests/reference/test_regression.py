@@ -14,7 +14,9 @@ def test_primer(primer, case):
     family, tolerance = case["statistic"].removesuffix("_regression"), case["tolerance"]
     formula = f"{official(case['outcome'])}{' >= 299' * (family == 'logistic')} ~ {' + '.join(case['predictors'])}"
     variance = "taylor" if "taylor" in case["id"] else "replicate"
-    table = primer(variance_values(case)).regress(formula, family=family, variance=variance, details=True)
+    # EdSurvey refits a quantile regression in every replicate, where our default linearises.
+    refits = {"reporting.errors": "programme"} if family == "quantile" else {}
+    table = primer(variance_values(case) | refits).regress(formula, family=family, variance=variance, details=True)
     assert table["term"].tolist() == [row["term"] for row in case["rows"]]
     for label, row in zip(table["label"], case["rows"], strict=True):
         assert all(part in label for part in row["label"].split(":"))
