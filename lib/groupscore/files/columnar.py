@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -27,6 +27,7 @@ def typed_source(name: str, schema: pa.Schema, splits: list[Any], declared: dict
     return Source(name, schema.names, splits, declared, whole_numbers=whole)
 
 
+@cache
 def plain_type(kind: pa.DataType) -> pa.DataType:
     """Arrow has several types for text and for bytes, and the stages know one of each. No stage reads a nested cell."""
     if pa.types.is_dictionary(kind):
