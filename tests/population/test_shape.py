@@ -24,6 +24,9 @@ POPULATIONS = {
     "spread": lambda e, group, chance: e * np.where(group, 1.3, 0.7),
     "one subscale's spread": lambda e, group, chance: e * np.where(group, [1.3, 1, 1], [0.75, 1, 1]),
     "skewed": lambda e, group, chance: (7 - stats.gamma.isf(stats.norm.cdf(e), 7)) / 7**0.5,
+    "opposite skews": lambda e, group, chance: (
+        np.where(group, -1, 1) * (stats.gamma.isf(stats.norm.cdf(e), 36) - 36) / 6
+    ),
     "humps": lambda e, group, chance: 0.6 * e + np.where(chance < 0.5, -0.8, 0.8),
     "floor": lambda e, group, chance: np.where(chance < np.where(group, 0.27, 0.03), 0.4 * e - 3.2, e + 0.2),
     "ceiling": lambda e, group, chance: np.where(chance < np.where(group, 0.27, 0.03), 0.4 * e + 3.2, e - 0.2),
@@ -96,6 +99,16 @@ def test_most_of_the_normal_models_bias_is_removed(name, subscales, added):
     assert added is None or added in ", ".join(model.shape.added)
     assert mean.mean() == pytest.approx(values.mean(), abs=0.015)
     assert np.array_equal(model.coefficients, normal_model.coefficients)
+
+
+def test_groups_skewed_opposite_ways_keep_their_skews_without_evidence_for_an_addition():
+    taken = assessment("opposite skews", 1_200)
+    model, values, _ = drawn(taken, draws=20)
+    groups = [taken.students["group"] == code for code in (0, 1)]
+    true, found = (np.subtract(*(stats.skew(each[rows].ravel()) for rows in groups)) for each in (taken.theta, values))
+    assert (model.shape.added, model.shape.passes) == ({}, 1)
+    # The prior shrinks the difference, but one shape for both groups leaves under a fifth of it.
+    assert 0.4 < found / true < 1.2
 
 
 @pytest.mark.parametrize("edge", ["floor", "ceiling"])

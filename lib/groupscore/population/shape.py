@@ -131,6 +131,11 @@ class Reporting:
     def __len__(self) -> int:
         return len(self.slopes) + 1
 
+    @property
+    def groups(self) -> Ints:
+        """Which of the variables mark a group."""
+        return np.flatnonzero(self.unit == 1)[1:]
+
     def names(self, predictors: list[str]) -> list[str]:
         linear = [*(predictors[place] for place in self.places), "(components)"][: len(self.slopes)]
         return [*linear, "(mean squared)"]

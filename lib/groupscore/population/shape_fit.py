@@ -59,7 +59,7 @@ class ShapeFit:
     `added` has the log Bayes factor of each addition. The components are shrunk on purpose, so the score of their
     joint size is not 0 but `shrinkage`, and it is to stay so. `products` are the reporting variables' mean products.
     `outlying` is the share of students whose prior means lie near an end of the test, and `for_bunching` the log Bayes
-    factor that bunching would have.
+    factor that bunching would have. `near` is the log-likelihood about the last pass.
 
     The `rivals` are other shapes that the data leave likely. Each has its `probability`, as this one has.
     """
@@ -78,6 +78,7 @@ class ShapeFit:
     probability: float = 1.0
     rivals: tuple[ShapeFit, ...] = ()
     products: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    near: Quadratic | None = None
 
     @property
     def free(self) -> Bools:
@@ -124,6 +125,12 @@ class Quadratic:
     shares: Floats
     outlying: float
 
+    def with_priors(self, fit: ShapeFit) -> tuple[Floats, Floats]:
+        """The information and gradient of the log posterior in the fit's free coefficients."""
+        own, precision = fit.free[self.known], fit.sds.ravel()[fit.free] ** -2
+        information = self.information[np.ix_(own, own)] + np.diag(precision)
+        return information, self.gradient[own] - precision * self.point[fit.free]
+
     def evidence(
         self, fit: ShapeFit, sds: Floats, scales: Sequence[float] = shape_priors.SCALES
     ) -> tuple[float, float]:
@@ -153,7 +160,7 @@ def refit_shape(problem: Problem, fit: RegressionFit, whole: ShapeFit) -> Shape:
     It takes a fixed number of steps, since a step more or less would count as sampling error.
     """
     shape = replace(whole.shape, coefficients=problem.basis.matrix @ fit.coefficients, covariance=fit.covariance)
-    return maximise(problem, replace(whole, shape=shape), whole.free, passes=2)[0].shape
+    return maximise(problem, replace(whole, shape=shape), whole.free, passes=2).shape
 
 
 def _bounds(problem: Problem, fit: RegressionFit) -> Floats:
@@ -172,8 +179,8 @@ def _bounds(problem: Problem, fit: RegressionFit) -> Floats:
 
 def maximise(
     problem: Problem, fit: ShapeFit, wanted: Bools, passes: int | None = None, to_beat: float = -np.inf
-) -> tuple[ShapeFit, Quadratic]:
-    """The fit at the top of its posterior, with the log-likelihood near there over the `wanted` coefficients.
+) -> ShapeFit:
+    """The fit at the top of its posterior, with the log-likelihood `near` there over the `wanted` coefficients.
 
     It takes so many `passes`, or else goes on until little is left to gain, or its evidence is bound to stay
     under `to_beat`.
@@ -195,9 +202,8 @@ def maximise(
             continue
         # Where the test sees little, the likelihood is a curved ridge, on which steps gain less than they promise.
         on_ridge = gain < _RIDGE_GAIN and objective - best < gain / 3
-        start, best, quadratic, own = found.point, objective, found, free[found.known]
-        information = found.information[np.ix_(own, own)] + np.diag(precision)
-        gradient = found.gradient[own] - precision * start[free]
+        start, best, quadratic = found.point, objective, found
+        information, gradient = found.with_priors(fit)
         step[free] = np.linalg.solve(information, gradient)
         gain = 0.5 * gradient @ step[free]
         shortening = _shortening(fit.shape.effects.like(step.reshape(fit.sds.shape)), found.products)
@@ -209,7 +215,7 @@ def maximise(
         if passes:
             continue
         if fit.passes + taken == 1:
-            if shortening == 1 and (step[free] ** 2 < _ONE_STEP**2 * np.diag(np.linalg.inv(information))).all():
+            if shortening == 1 and _one_step_will_do(step[free], np.linalg.inv(information)):
                 best, gain = best + gain, 0.0
                 break
         elif is_small or on_ridge or (taken > 2 and best + _MOST_PROMISED * gain - occam + fit.prior_odds < to_beat):
@@ -218,7 +224,26 @@ def maximise(
     noise, evidence = np.linalg.inv(information), best + min(gain, _RIDGE_GAIN) - occam + fit.prior_odds
     shares = {CLASSES[side]: float(share) for side, share in zip(fit.shape.classes, quadratic.shares, strict=True)}
     fit = replace(fit.at(start + step), noise=noise, evidence=evidence, passes=fit.passes + taken, class_shares=shares)
-    return replace(fit, products=quadratic.products, outlying=quadratic.outlying), quadratic
+    return replace(fit, products=quadratic.products, outlying=quadratic.outlying, near=quadratic)
+
+
+def with_more_free(problem: Problem, fit: ShapeFit, sds: Floats) -> ShapeFit:
+    """The fit under priors that are at least this wide. Mostly its last pass is enough for that."""
+    near, freer = fit.near, replace(fit, sds=np.maximum(fit.sds, sds))
+    if near and near.known[freer.free].all():
+        (information, gradient), step = near.with_priors(freer), np.zeros(sds.size)
+        noise = np.linalg.inv(information)
+        step[freer.free] = noise @ gradient
+        stepped = replace(freer.at(near.point + step), noise=noise)
+        change = stepped.shape.effects.values - fit.shape.effects.values
+        is_short = _shortening(fit.shape.effects.like(change), near.products) == 1
+        if is_short and _one_step_will_do(change.ravel()[freer.free], noise):
+            return stepped
+    return maximise(problem, freer, freer.free)
+
+
+def _one_step_will_do(step: Floats, noise: Floats) -> bool:
+    return bool((step**2 < _ONE_STEP**2 * np.diag(noise)).all())
 
 
 def _occam(fit: ShapeFit, information: Floats, precision: Floats) -> float:

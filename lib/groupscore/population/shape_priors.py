@@ -26,6 +26,8 @@ _OWN_SHIFT, _LEAST_ODDS_SD = 0.7, 0.75
 _MOST_IN_AN_ADDITION = 200
 # The responses of fewer students cannot tell bunching from chance. It may differ between so many leading groups.
 _LEAST_FOR_BUNCHING, _GROUPS_BUNCHING, _BELL = 8_000, 4, 0.7
+# So many leading groups always have a skew and tails of their own, with these SDs.
+_GROUPS_SHAPED, _OF_A_GROUP = 6, np.array([0.2, 0.14])
 SCALES = (0.25, 0.5, 1.0, 2.0)
 
 TAILS, CURVE, BUNCHING = "tails and humps", "curve", "bunching"
@@ -96,7 +98,15 @@ def bunching_sds(subscales: int, reporting: Reporting, students: float) -> Float
     """These are not scaled: the responses see only the broad part of a hump, and would leave too little doubt."""
     sds = Effects.zeros(subscales, len(reporting))
     if students >= _LEAST_FOR_BUNCHING:
-        sds["bunching"][:, np.flatnonzero(reporting.unit == 1)[: 1 + _GROUPS_BUNCHING]] = _BELL
+        sds["bunching"][:, [0, *reporting.groups[:_GROUPS_BUNCHING]]] = _BELL
+    return sds.values
+
+
+def group_shape_sds(subscales: int, reporting: Reporting) -> Floats:
+    """A skew and tails for the population and for each leading group."""
+    sds, terms = Effects.zeros(subscales, len(reporting)), len(_OF_A_GROUP)
+    sds["tilt"][:terms, 0] = PRIOR_SDS[:terms]
+    sds["tilt"][:terms, reporting.groups[:_GROUPS_SHAPED]] = _OF_A_GROUP[:, None]
     return sds.values
 
 

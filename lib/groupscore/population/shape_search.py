@@ -14,7 +14,7 @@ from groupscore.common.arrays import Floats
 from groupscore.population import class_starts, shape_priors
 from groupscore.population.regression import RegressionFit
 from groupscore.population.shape import CLASSES, HIGH, LOW, WIDE, Effects
-from groupscore.population.shape_fit import ShapeFit, first_shape, maximise
+from groupscore.population.shape_fit import ShapeFit, first_shape, maximise, with_more_free
 from groupscore.population.shape_priors import BUNCHING, CURVE, GROUP_COVARIANCE, GROUP_SKEW, TAILS
 from groupscore.population.updates import Problem
 
@@ -51,7 +51,7 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
     """The spreads and a skew; and if the model `grows`, whatever else has the evidence, with its `rivals`."""
     start = first_shape(problem, regression)
     if not grows:
-        return maximise(problem, start, start.free)[0]
+        return maximise(problem, start, start.free)
     fits = path = _grown(problem, start)
     start, passes = replace(start, shrinkage=path[0].shrinkage), path[-1].passes
     while len(start.shape.classes) < _MOST_CLASSES and _may_have_a_class(problem, path[-1]):
@@ -68,7 +68,16 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
         passes = bunched.passes
         if np.abs(bunched.shape.effects["bunching"]).max() < _TALLEST_BELL and _has_true_classes(bunched):
             fits = [*fits, bunched]
-    return replace(_with_rivals(fits), passes=passes)
+    # Tests seldom find a group's own shape, so it is fitted without one. Earlier, it would stand in for a class.
+    likely = []
+    for fit in _likely(fits):
+        likely.append(with_more_free(problem, replace(fit, passes=passes), _group_shape_sds(fit)))
+        passes = likely[-1].passes
+    return replace(likely[0], rivals=tuple(likely[1:]), passes=passes)
+
+
+def _group_shape_sds(fit: ShapeFit) -> Floats:
+    return shape_priors.group_shape_sds(fit.shape.effects.subscales, fit.shape.reporting)
 
 
 def _may_have_bunching(problem: Problem, fits: list[ShapeFit]) -> bool:
@@ -80,7 +89,7 @@ def _may_have_bunching(problem: Problem, fits: list[ShapeFit]) -> bool:
 def _with_bunching(problem: Problem, fit: ShapeFit) -> ShapeFit:
     """It records the log Bayes factor that the fit really has, which the test before it only foretold."""
     start = replace(fit, sds=fit.sds + _bunching_sds(problem, fit), prior_odds=fit.prior_odds + _ODDS_FOR_BUNCHING)
-    bunched = maximise(problem, start, start.free, to_beat=fit.evidence - _FAR_BEHIND)[0]
+    bunched = maximise(problem, start, start.free, to_beat=fit.evidence - _FAR_BEHIND)
     gain = float(bunched.evidence - fit.evidence - _ODDS_FOR_BUNCHING)
     return replace(bunched, added=fit.added | {BUNCHING: gain})
 
@@ -99,9 +108,12 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
     fits: list[ShapeFit] = []
     while True:
         possible = {name: sds for name, sds in additions.items() if name not in fit.added}
-        fit, quadratic = maximise(problem, fit, (fit.sds + bunching + sum(possible.values()) > 0).ravel())
+        wanted = fit.sds + bunching + _group_shape_sds(fit) + sum(possible.values()) > 0
+        fit = maximise(problem, fit, wanted.ravel())
         if not _has_true_classes(fit):
             return fits
+        quadratic = fit.near
+        assert quadratic
         found = {name: quadratic.evidence(fit, sds) for name, sds in possible.items()}
         if not fit.added and not fit.shape.classes and _is_skewed(fit):
             odds = -float(np.clip(found[TAILS][0], 0, _ODDS_AGAINST[TAILS]))
@@ -153,7 +165,7 @@ def _with_a_class(problem: Problem, plain: ShapeFit, grown: ShapeFit, passes: in
     to_beat = -np.inf
     for side, effects in starts:
         start = replace(_with_class(plain, side, effects), passes=passes)
-        trial = maximise(problem, start, start.free, to_beat=to_beat)[0]
+        trial = maximise(problem, start, start.free, to_beat=to_beat)
         passes = trial.passes
         if _has_true_classes(trial):
             trials[side] = _best([trial, trials.get(side, trial)])
@@ -189,9 +201,9 @@ def _best(fits: list[ShapeFit]) -> ShapeFit:
     return max(fits, key=lambda fit: fit.evidence)
 
 
-def _with_rivals(fits: list[ShapeFit]) -> ShapeFit:
+def _likely(fits: list[ShapeFit]) -> list[ShapeFit]:
+    """The best shape and its rivals, with their probabilities."""
     fits = sorted(fits, key=lambda fit: -fit.evidence)[:_MOST_SHAPES]
     odds = np.exp([fit.evidence - fits[0].evidence for fit in fits])
     odds = odds[odds >= _LEAST_ODDS]
-    best, *rivals = (replace(fit, probability=float(own / odds.sum())) for fit, own in zip(fits, odds, strict=False))
-    return replace(best, rivals=tuple(rivals))
+    return [replace(fit, probability=float(own / odds.sum())) for fit, own in zip(fits, odds, strict=False)]
