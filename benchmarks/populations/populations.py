@@ -165,6 +165,35 @@ def two_migrations(rng, school):
     return {"group": skilled | refugee, "mathematics": ability}
 
 
+def grade_repeaters(rng, school):
+    """The group was held back a grade or two for marks that were low for their own school, and has been taught less."""
+    earlier = about_zero(rng, school)
+    # Teachers mark mostly against classmates, and partly on conduct. Some schools hold back far more than others.
+    effects, index = np.unique(school, return_inverse=True)
+    pass_mark = -0.8 + 0.35 * rng.standard_normal(len(effects))[index]
+    marks = earlier - 0.2 * school + 0.5 * rng.standard_normal(len(school))
+    grades_behind = (marks < pass_mark).astype(int) + (marks < pass_mark - 1)
+    skipped = (marks > 1.7) * members(rng, school, 0.3)
+    since = 0.1 * school + 0.4 * rng.standard_normal(len(school))
+    ability = 0.13 + 0.68 * earlier + since + 0.42 * (skipped - grades_behind)
+    return {"group": (grades_behind > 0).astype(int), "mathematics": ability}
+
+
+def rural_schools(rng, school):
+    """Rural schools lose their weakest to work, and most teach only the basics, which holds their ablest back."""
+    effects, index = np.unique(school, return_inverse=True)
+    group = (-0.5 * effects + 0.87 * rng.standard_normal(len(effects)) > 0.52).astype(int)[index]
+    advanced_course = rng.random(len(effects))[index] < np.where(group, 0.25, 0.9)
+    # Each place in the sample goes to the first of several young people who is still enrolled.
+    cohort = np.array([0.04 - 0.3 * group + about_zero(rng, school) for _ in range(20)])
+    leaving = np.where(group, 0.8, 0.15) / (1 + np.exp(2.5 * (cohort + 1.1)))
+    first_enrolled = np.argmax(rng.random(cohort.shape) > leaving, axis=0)
+    potential = cohort[first_enrolled, np.arange(len(school))]
+    beyond_basics = np.logaddexp(0, 3 * (potential - 0.2)) / 3
+    learned = potential + np.where(advanced_course, 0.1, -0.55) * beyond_basics
+    return {"group": group, "mathematics": learned + 0.3 * rng.standard_normal(len(school))}
+
+
 POPULATIONS = {
     "normal": Population(normal),
     "unequal-spreads": Population(unequal_spreads),
@@ -194,4 +223,6 @@ POPULATIONS = {
     "coached": Population(coached, replications=(96, 16)),
     "private-schools": Population(private_schools, replications=(96, 16)),
     "two-migrations": Population(two_migrations, replications=(96, 16)),
+    "grade-repeaters": Population(grade_repeaters, replications=(384, 16)),
+    "rural-schools": Population(rural_schools, replications=(384, 16)),
 }
