@@ -68,7 +68,7 @@ def test_a_student_without_responses_is_drawn_from_the_conditional_prior(simulat
 )
 def test_a_programmes_normal_model_keeps_the_published_errors(conditioned, settings, learnt):
     study = conditioned({f"conditioning.{key}": value for key, value in settings.items()})
-    assert (study.export("models")["skewness"][0] != "0.00; 0.00") == learnt
+    assert (set(study.export("models").loc[0, ["skewness", "kurtosis"]]) != {"0.00; 0.00"}) == learnt
     method = study.estimate("composite", "levels").attrs["variance"]
     assert method.endswith("pooled over the values" if learnt else "the programmes' formulas")
 

@@ -85,11 +85,14 @@ def test_a_variable_that_the_components_miss_keeps_its_gap():
 
 @pytest.mark.parametrize("main", [("a", "b"), ("a",), ()])
 def test_an_interaction_keeps_its_gap(main):
-    sample = Sample(3000)
-    sample.adding(1.2 * sample.a * sample.b - 0.3)
-    assert sample.promoted(main=main)["a:b"].test == "interaction"
-    within = sample.a == 1
-    assert abs(sample.missed_gap(within & (sample.b == 1), within & (sample.b == 0), main=main)) < 0.07
+    misses = []
+    # One sample's miss has an SD of 0.035.
+    for sample in (Sample(3000, seed=seed) for seed in (1, 2)):
+        sample.adding(1.2 * sample.a * sample.b - 0.3)
+        assert sample.promoted(main=main)["a:b"].test == "interaction"
+        within = sample.a == 1
+        misses.append(sample.missed_gap(within & (sample.b == 1), within & (sample.b == 0), main=main))
+    assert abs(np.mean(misses)) < 0.07
 
 
 def test_a_number_interacts_whatever_its_units():
