@@ -133,8 +133,10 @@ class Reporting:
 
     @property
     def groups(self) -> Ints:
-        """Which of the variables mark a group."""
-        return np.flatnonzero(self.unit == 1)[1:]
+        """Which of the variables mark a group, those first that divide the students most evenly."""
+        groups = np.flatnonzero(self.unit == 1)[1:]
+        # Rounded, so that every engine has the same order.
+        return groups[np.argsort(np.abs(self.centre[groups] - 0.5).round(6), kind="stable")]
 
     def names(self, predictors: list[str]) -> list[str]:
         linear = [*(predictors[place] for place in self.places), "(components)"][: len(self.slopes)]

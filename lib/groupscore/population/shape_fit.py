@@ -205,7 +205,7 @@ def maximise(
         start, best, quadratic = found.point, objective, found
         information, gradient = found.with_priors(fit)
         step[free] = np.linalg.solve(information, gradient)
-        gain = 0.5 * gradient @ step[free]
+        gain = float(gradient @ step[free]) / 2
         shortening = _shortening(fit.shape.effects.like(step.reshape(fit.sds.shape)), found.products)
         step *= shortening
         level = logging.DEBUG if problem.quiet else logging.INFO
@@ -228,9 +228,9 @@ def maximise(
 
 
 def with_more_free(problem: Problem, fit: ShapeFit, sds: Floats) -> ShapeFit:
-    """The fit under priors that are at least this wide. Mostly its last pass is enough for that."""
+    """The fit under priors that are at least this wide. With no addition, its last pass is mostly enough."""
     near, freer = fit.near, replace(fit, sds=np.maximum(fit.sds, sds))
-    if near and near.known[freer.free].all():
+    if near and not fit.added and not fit.shape.classes:
         (information, gradient), step = near.with_priors(freer), np.zeros(sds.size)
         noise = np.linalg.inv(information)
         step[freer.free] = noise @ gradient

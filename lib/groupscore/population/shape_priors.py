@@ -26,8 +26,10 @@ _OWN_SHIFT, _LEAST_ODDS_SD = 0.7, 0.75
 _MOST_IN_AN_ADDITION = 200
 # The responses of fewer students cannot tell bunching from chance. It may differ between so many leading groups.
 _LEAST_FOR_BUNCHING, _GROUPS_BUNCHING, _BELL = 8_000, 4, 0.7
-# So many leading groups always have a skew and tails of their own, with these SDs.
+# So many groups always have a skew and tails of their own, with these SDs.
 _GROUPS_SHAPED, _OF_A_GROUP = 6, np.array([0.2, 0.14])
+# In a smaller group the prior would decide them, and near a floor it would strew students beyond the test.
+_LEAST_WITH_A_SHAPE = 300
 SCALES = (0.25, 0.5, 1.0, 2.0)
 
 TAILS, CURVE, BUNCHING = "tails and humps", "curve", "bunching"
@@ -102,11 +104,12 @@ def bunching_sds(subscales: int, reporting: Reporting, students: float) -> Float
     return sds.values
 
 
-def group_shape_sds(subscales: int, reporting: Reporting) -> Floats:
-    """A skew and tails for the population and for each leading group."""
-    sds, terms = Effects.zeros(subscales, len(reporting)), len(_OF_A_GROUP)
-    sds["tilt"][:terms, 0] = PRIOR_SDS[:terms]
-    sds["tilt"][:terms, reporting.groups[:_GROUPS_SHAPED]] = _OF_A_GROUP[:, None]
+def group_shape_sds(subscales: int, reporting: Reporting, students: float) -> Floats:
+    """A skew and tails for each large group, and then for the rest too."""
+    sds, terms, groups = Effects.zeros(subscales, len(reporting)), len(_OF_A_GROUP), reporting.groups[:_GROUPS_SHAPED]
+    shares = np.minimum(reporting.centre[groups], 1 - reporting.centre[groups])
+    if len(large := groups[shares * students >= _LEAST_WITH_A_SHAPE]):
+        sds["tilt"][:terms, 0], sds["tilt"][:terms, large] = PRIOR_SDS[:terms], _OF_A_GROUP[:, None]
     return sds.values
 
 

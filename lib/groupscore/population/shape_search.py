@@ -66,18 +66,25 @@ def fit_shape(problem: Problem, regression: RegressionFit, grows: bool) -> Shape
     if _may_have_bunching(problem, fits):
         bunched = _with_bunching(problem, replace(_best(fits), passes=passes))
         passes = bunched.passes
-        if np.abs(bunched.shape.effects["bunching"]).max() < _TALLEST_BELL and _has_true_classes(bunched):
+        if _is_sound(bunched):
             fits = [*fits, bunched]
-    # Tests seldom find a group's own shape, so it is fitted without one. Earlier, it would stand in for a class.
     likely = []
     for fit in _likely(fits):
-        likely.append(with_more_free(problem, replace(fit, passes=passes), _group_shape_sds(fit)))
+        likely.append(_with_group_shapes(problem, replace(fit, passes=passes)))
         passes = likely[-1].passes
     return replace(likely[0], rivals=tuple(likely[1:]), passes=passes)
 
 
-def _group_shape_sds(fit: ShapeFit) -> Floats:
-    return shape_priors.group_shape_sds(fit.shape.effects.subscales, fit.shape.reporting)
+def _with_group_shapes(problem: Problem, fit: ShapeFit) -> ShapeFit:
+    """A test would seldom find them, so there is none. Fitted any earlier, they would stand in for a class."""
+    if not (sds := _group_shape_sds(problem, fit)).any():
+        return fit
+    freer = with_more_free(problem, fit, sds)
+    return freer if _is_sound(freer) else replace(fit, passes=freer.passes)
+
+
+def _group_shape_sds(problem: Problem, fit: ShapeFit) -> Floats:
+    return shape_priors.group_shape_sds(fit.shape.effects.subscales, fit.shape.reporting, problem.effective)
 
 
 def _may_have_bunching(problem: Problem, fits: list[ShapeFit]) -> bool:
@@ -108,9 +115,9 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
     fits: list[ShapeFit] = []
     while True:
         possible = {name: sds for name, sds in additions.items() if name not in fit.added}
-        wanted = fit.sds + bunching + _group_shape_sds(fit) + sum(possible.values()) > 0
+        wanted = fit.sds + bunching + _group_shape_sds(problem, fit) + sum(possible.values()) > 0
         fit = maximise(problem, fit, wanted.ravel())
-        if not _has_true_classes(fit):
+        if not _is_sound(fit):
             return fits
         quadratic = fit.near
         assert quadratic
@@ -133,8 +140,9 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
             fit = _with_own_levels(fit)
 
 
-def _has_true_classes(fit: ShapeFit) -> bool:
-    return all(_LEAST_CLASS < share < _LARGEST_CLASS for share in fit.class_shares.values())
+def _is_sound(fit: ShapeFit) -> bool:
+    has_true_classes = all(_LEAST_CLASS < share < _LARGEST_CLASS for share in fit.class_shares.values())
+    return has_true_classes and bool(np.abs(fit.shape.effects["bunching"]).max() < _TALLEST_BELL)
 
 
 def _is_skewed(fit: ShapeFit) -> bool:
@@ -167,7 +175,7 @@ def _with_a_class(problem: Problem, plain: ShapeFit, grown: ShapeFit, passes: in
         start = replace(_with_class(plain, side, effects), passes=passes)
         trial = maximise(problem, start, start.free, to_beat=to_beat)
         passes = trial.passes
-        if _has_true_classes(trial):
+        if _is_sound(trial):
             trials[side] = _best([trial, trials.get(side, trial)])
             to_beat = max(to_beat, trial.evidence - _FAR_BEHIND)
     paths = []
