@@ -16,6 +16,7 @@ from groupscore.population.contrasts import Categories, Contrasts, describe
 from groupscore.population.model import Measurement, Specification
 from groupscore.population.shape_search import fit_shape
 from groupscore.population.shaped_posterior import ShapedPosterior
+from groupscore.population.updates import Problem
 from groupscore.simulation.assessment import AssessmentPlan, assess_in_booklets, simulate_items
 from scipy import stats
 
@@ -99,6 +100,15 @@ def test_most_of_the_normal_models_bias_is_removed(name, subscales, added):
     assert added is None or added in ", ".join(model.shape.added)
     assert mean.mean() == pytest.approx(values.mean(), abs=0.015)
     assert np.array_equal(model.coefficients, normal_model.coefficients)
+
+
+def test_a_huge_sample_does_not_wander_between_effects_that_say_the_same(monkeypatch):
+    taken = assessment("normal", 3_000, 3)
+    monkeypatch.setattr(Problem, "effective", 1e7)
+    monkeypatch.setattr(shape_fit, "_MOST_PASSES", 5)
+    effects = drawn(taken, shape="skewed")[0].shape.shape.effects
+    # The normal fit has the right covariance already.
+    assert max(np.abs(effects[name]).max() for name in ("own_spread", "covariance")) < 0.05
 
 
 def test_groups_skewed_opposite_ways_keep_their_skews_without_evidence_for_an_addition():

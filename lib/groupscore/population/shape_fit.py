@@ -151,7 +151,7 @@ def first_shape(problem: Problem, fit: RegressionFit) -> ShapeFit:
     shape = Shape(
         coefficients, fit.covariance, signs, bounds, np.clip(fit.coefficients[0], *bounds), reporting, effects
     )
-    return ShapeFit(shape, shape_priors.usual_sds(size, len(reporting), fit.all_apart))
+    return ShapeFit(shape, shape_priors.usual_sds(size, len(reporting), fit.all_apart, problem.effective))
 
 
 def refit_shape(problem: Problem, fit: RegressionFit, whole: ShapeFit) -> Shape:

@@ -14,6 +14,7 @@ from groupscore.population.shape import HIGH, LOW, WIDE, Effects, Reporting
 # Wide enough to leave alone any group that is large enough to report.
 _LEVEL, _SPREAD = 1.0, 0.4
 _COVARIANCE, _OWN_SPREAD, _FAN = 0.2, 0.25, 0.15
+_HUGE = 100_000
 # The means and SDs of a class's effects. Shifts are on the items' metric, where 3 below the middle is about chance.
 _AT_AN_END = {"odds": (-2.0, 1.5), "follows": (0.5, 0.5), "class_spread": (-0.3, 0.45), "class_skew": (0.0, 0.2)}
 _OF_CLASSES = {
@@ -53,7 +54,7 @@ def evidence(
     return float(log_factors.max()), float(scales[log_factors.argmax()])
 
 
-def usual_sds(subscales: int, variables: int, all_apart: bool) -> Floats:
+def usual_sds(subscales: int, variables: int, all_apart: bool, students: float) -> Floats:
     """A level and a spread for every reporting variable but the square, one skew, and each subscale's SD.
 
     The correlations and the fan need students who took several subscales: they cannot be learnt `all_apart`.
@@ -63,8 +64,9 @@ def usual_sds(subscales: int, variables: int, all_apart: bool) -> Floats:
     sds["tilt"][0, 0] = PRIOR_SDS[0]
     if not all_apart:
         sds["covariance"][:, 0], sds["fan"][0, 0] = _COVARIANCE, _FAN
-    if subscales > 1:
-        # Where subscales correlate highly, the covariance's prior would all but fix the ratios of their SDs.
+    # Where subscales correlate highly, the covariance's prior would all but fix the ratios of their SDs.
+    # A huge sample overrules that prior, and its fit would wander between the two, which only the priors tell apart.
+    if subscales > 1 and (all_apart or students < _HUGE):
         sds["own_spread"][:, 0] = _OWN_SPREAD
     return sds.values
 
