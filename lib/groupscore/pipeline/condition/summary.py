@@ -134,7 +134,9 @@ def report(rows: list[dict[str, Any]], variables: list[str]) -> None:
     _report_unmeasured(fitted)
     if singular := [row["model"] for row in fitted if row["singular"]]:
         log.info(
-            "condition: the residual covariance is singular (%s), as is usual with many components", listing(singular)
+            "condition: the residual covariance is singular (%s): given the background, a subscale follows almost "
+            "wholly from the others. That is no fault.",
+            listing(singular),
         )
 
 
