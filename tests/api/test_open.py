@@ -1,6 +1,7 @@
 """A data file is enough: `groupscore.open`, and a data file in place of a study file."""
 
 import io
+import json
 import os
 import re
 import shutil
@@ -16,7 +17,9 @@ from groupscore import InputError
 from groupscore.cli.main import main
 from groupscore.files import storage
 from groupscore.lake.cache import Cache
+from support.explorer import Client
 from support.shared import cases, shared
+from support.studies import command
 
 CENSUS = {"method": "census", "weight": "w"}
 NZL = "data/international/timss2023_g8_nzl.sav"
@@ -354,3 +357,41 @@ def test_a_pisa_file_must_show_its_countries(caplog):
     assert groupscore.open(renamed, design={"independent": "Country"}).settings.design.independent == ["Country"]
     groupscore.open(frame.drop(columns="CNTRYID"))
     assert "taken for one country" in caplog.text
+
+
+def test_every_reader_finds_the_columns_that_earlier_calls_did_not_read(tmp_path):
+    frame = students()
+    study = groupscore.open(saved(tmp_path, frame), design=CENSUS)
+    study.estimate("math", by="sex")
+    expected = [by_hand(each, "art") for _, each in frame.groupby("town")]
+    with study.explore(0) as server:
+        client = Client(server)
+        assert json.loads(client.get("/variables?words=town").text) == ["town"]
+        table = client.table("score=art&by=town&view=table")
+    assert list(table.estimate[-2:]) == pytest.approx(expected, abs=3)
+    assert study.export("students").sort_values("age").age.tolist() == pytest.approx(sorted(frame.age))
+
+
+def test_a_search_finds_the_categories_of_text_but_no_ids_or_rare_words(tmp_path):
+    frame = students().assign(place=["Ann's cabin", *["Rural"] * 99, *["City"] * 100], ethnicity=1)
+    study = groupscore.open(saved(tmp_path, frame.assign(name=[f"Bea {row}" for row in frame.id])), design=CENSUS)
+    assert study.variables("rural")[["variable", "values"]].to_numpy().tolist() == [["place", "City; Rural"]]
+    assert set(study.variables("city").variable) == {"place", "ethnicity"}
+    assert study.variables("cabin").empty and study.variables("Bea").empty
+    assert not any(study.variables("name")["values"])
+
+
+@pytest.mark.parametrize("name", ["estimate", "report", "explore", "reliability", "run", "init"])
+def test_only_a_trend_takes_a_file_for_each_cycle(tmp_path, capsys, name):
+    out = ["--out", tmp_path / "out.html"] if name == "report" else []
+    code, _, error = command(capsys, name, "2015=a.csv,2018=b.csv", *out)
+    assert code and ("run needs a study file" if name == "run" else f"{name} reads one cycle") in error
+
+
+def test_a_result_of_one_of_several_files_names_its_cycle():
+    files = groupscore.open({2015: students(1), 2018: students(2)}, design=CENSUS, trend={"link_error": 1})
+    means = files.cycle(2015).estimate("math", by="sex")
+    for shown in (str(means), str(means[["estimate"]]), means._repr_html_()):
+        assert "Cycle: 2015." in shown
+    assert "Mean of math, by sex, 2015" in [text.get_text() for text in means.plot().texts]
+    assert "Cycle: " not in str(files.trend("math"))

@@ -11,6 +11,7 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from groupscore.charts.lettering import Lettering
 from groupscore.charts.output import content_of, figure_of
 from groupscore.charts.panels import Bands, Chart, Intervals, Matrix, Series, Stacks
+from groupscore.charts.shown import ShownFigure
 from groupscore.charts.wording import LESS
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,6 +84,13 @@ def test_a_missing_font_is_named_once_and_serves_as_soon_as_it_is_installed(font
     first, second = (np.median(half) for half in np.array_split(ink_of("北京"), 2))
     # At 9 points and 130 dots an inch, a letter is 16 pixels high.
     assert (first, second) == pytest.approx((12, 4), abs=1.5) and not caplog.records
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_plot_names_the_font_of_its_script_and_no_glyph_after_that(fonts, caplog):
+    figure_of(one_row("ไทย भारत"), ShownFigure).savefig(io.BytesIO(), bbox_inches="tight")
+    (message,) = (each for each in caplog.messages if "No installed font" in each)
+    assert message.endswith("such as Noto Sans Devanagari, Noto Sans Thai.")
 
 
 def widest_blank(ink):

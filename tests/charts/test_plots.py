@@ -14,6 +14,7 @@ from groupscore.charts.panels import Bands, Intervals, Matrix, Series, Stacks
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
+from matplotlib.colors import to_rgb
 from support.studies import command, plain_study
 
 MARKUP = r"$\nonsense{$ <b>&"
@@ -180,3 +181,43 @@ def test_every_point_on_a_page_lies_within_its_axis(values):
     assert sorted(places) == [place for _, place in sorted(zip(known, places, strict=True))]
     lines = markup_of(Bands("", MARKUP, [Series(MARKUP, at, values)]))
     assert "nan" not in lines and "<b>&" not in lines
+
+
+def test_a_title_and_a_size_keep_the_results_chart(study):
+    frame = study.estimate("y", by="group")
+    figure = frame.plot(title="Books", figsize=(5, 4))
+    assert {"Books", "10.0 (1.0)"} <= words(figure) and "Mean of y, by group" not in words(figure)
+    assert figure.get_size_inches().tolist() == [5, 4]
+    with pytest.raises(InputError, match="and not color"):
+        frame.plot(color="red")
+    for axes in (frame.plot(y="estimate", title="Books"), frame[["estimate"]].plot(title="Books")):
+        assert axes.get_title() == "Books" and axes.lines[0].get_ydata()[:2].tolist() == [10, 20]
+
+
+def test_a_chart_goes_into_the_users_axes(study):
+    figure, (left, right) = pyplot.subplots(1, 2)
+    assert study.estimate("y", by="group").plot(ax=left) is left
+    (points,) = left.lines
+    assert points.get_xdata()[:5] == pytest.approx([10, 20, 30, 40, 50]) and not right.lines
+    assert left.get_title("left") == "Mean of y, by group" and any("95%" in text for text in words(left))
+    # Read as mathematics, the first label would raise here.
+    figure.draw_without_rendering()
+    levels = study.estimate("y", "levels")
+    with pytest.raises(InputError, match="has 2 panels"):
+        levels.plot(ax=right)
+    assert "Below Fair" in words(levels.plot(ax=pyplot.subplots(1, 2)[1])[0].get_legend())
+
+
+def test_joined_results_are_named_by_their_keys(study, tmp_path):
+    means = study.estimate("y", by="term")
+    joined = pd.concat({"math": means, 2024: means})
+    names = ["math, term 0", "math, term 1", "2024, term 0", "2024, term 1"]
+    assert [label.get_text() for label in joined.plot().axes[0].get_yticklabels()] == names
+    groupscore.save(joined, tmp_path / "joined.svg")
+    assert names[2] in (tmp_path / "joined.svg").read_text()
+
+
+def test_every_word_is_light_under_a_dark_style(study):
+    with pyplot.style.context("dark_background"):
+        texts = study.estimate("y", by="group").plot().findobj(pyplot.Text)
+    assert min(min(to_rgb(text.get_color())) for text in texts if text.get_text()) > 0.6

@@ -177,7 +177,15 @@ def test_a_slow_request_holds_up_no_other_and_a_long_queue_is_turned_away(small_
 
 @pytest.mark.parametrize(
     ("words", "found"),
-    [("schools kinds", ["kind"]), ("gender", ["sex"]), ("vilage", ["kind"]), ("income", []), ("Ann", [])],
+    [
+        ("schools kinds", ["kind"]),
+        ("gender", ["sex"]),
+        ("vilage", ["kind"]),
+        ("income", []),
+        ("Ann", []),
+        ("farms", ["home"]),
+        ("pupil", []),
+    ],
 )
 def test_the_search_forgives_wording_and_finds_only_what_is_offered(small, words, found):
     assert json.loads(small.get(f"/variables?{urlencode({'words': words})}").text) == found

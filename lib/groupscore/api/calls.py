@@ -31,6 +31,7 @@ def perform(command: Command, subject: Any, options: Mapping[str, Any]) -> Any:
         refuse_input_as_output(options.get("out"), subject, options)
         if isinstance(subject, OpenedStudy):
             _refuse_file_options(request)
+        read_before = _last_read(subject)
         with _one_blas_thread(), contextlib.ExitStack() as ready:
             for study in (each for each in (subject, *options.values()) if isinstance(each, OpenedStudy)):
                 ready.enter_context(study.ready_for(command.name, request))
@@ -38,6 +39,9 @@ def perform(command: Command, subject: Any, options: Mapping[str, Any]) -> Any:
         if isinstance(found, Result):
             found = replace(found, runs=found.runs | runs, asked=found.asked or _asked(command, request, subject))
             found = replace(found, origin=_origin(subject))
+            # A call that reads every cycle, as trend does, leaves `last_read` as it was.
+            if _last_read(subject) is not read_before and (cycle := subject.opened_as or subject.settings.cycle):
+                found = replace(found, asked=found.asked | {"cycle": cycle})
             found.announce()
         return found
 
@@ -107,6 +111,10 @@ def _refuse_file_options(request: Any) -> None:
 def _asked(command: Command, request: Any, subject: Any) -> dict[str, Any]:
     known = (subject.settings, subject.last_read) if isinstance(subject, OpenedStudy) else ()
     return in_words(command.name, dict(request), *known)
+
+
+def _last_read(subject: Any) -> Any:
+    return subject.last_read if isinstance(subject, OpenedStudy) else None
 
 
 def _origin(subject: Any) -> tuple[str, ...]:

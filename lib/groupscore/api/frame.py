@@ -8,32 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from pandas.plotting import PlotAccessor
 
+from groupscore.api.columns import columns_of
+from groupscore.api.plotting import Plot
 from groupscore.common.errors import InputError
 from groupscore.results.result import Result
 from groupscore.results.roles import Role
 
 _PANDAS_LETTERS, _COLUMNS_IN_A_NOTEBOOK = 50, 20
-
-
-class _Plot(PlotAccessor):
-    """With no arguments, the chart that suits the result, as a matplotlib Figure. Otherwise pandas' own `plot`."""
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        from groupscore.charts.choice import NoChartError, chart_of
-        from groupscore.charts.output import figure_of
-        from groupscore.charts.shown import ShownFigure
-
-        if arguments or options:
-            return super().__call__(*arguments, **options)
-        frame = self._parent
-        columns = columns_of(frame)
-        try:
-            chart = chart_of(columns, frame.attrs.get("asked", {}), frame.attrs.get("variance", ""))
-        except NoChartError:
-            return super().__call__(ax=ShownFigure().subplots()).figure.after_the_cell()
-        return figure_of(chart, ShownFigure).after_the_cell()
 
 
 @dataclass(frozen=True)
@@ -70,8 +52,8 @@ class ResultFrame(pd.DataFrame):
         return ResultFrame
 
     @property
-    def plot(self) -> _Plot:
-        return _Plot(self)
+    def plot(self) -> Plot:
+        return Plot(self)
 
     def contrast(self, expression: str | Sequence[str] | Mapping[str, str], /, **rows: Any) -> ResultFrame:
         """A smooth function of the rows, formed in every replicate and plausible value.
@@ -145,12 +127,13 @@ class ResultFrame(pd.DataFrame):
 
     def __repr__(self) -> str:
         with _nothing_cut():
-            return "\n".join(filter(None, [super().__repr__(), self._method]))
+            return "\n".join(filter(None, [super().__repr__(), self._footer]))
 
     @property
-    def _method(self) -> str:
-        method = Result({}, self.attrs.get("variance", ""), self.attrs.get("left_out", {})).method
-        return method if set(self._of_the_method) & set(self.columns) else ""
+    def _footer(self) -> str:
+        about = Result({}, self.attrs.get("variance", ""), self.attrs.get("left_out", {}), self.attrs.get("asked", {}))
+        method = about.method if set(self._of_the_method) & set(self.columns) else ""
+        return f"{about.of_cycle} {method}".strip()
 
     def _repr_html_(self) -> str | None:
         """The classes keep a notebook from reading a label's dollar signs as mathematics."""
@@ -158,7 +141,7 @@ class ResultFrame(pd.DataFrame):
             table = super()._repr_html_()
         if table is None:
             return None
-        note = f"<p><small>{html.escape(self._method)}</small></p>" if self._method else ""
+        note = f"<p><small>{html.escape(self._footer)}</small></p>" if self._footer else ""
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{note}</div>'
 
 
@@ -170,13 +153,6 @@ def _nothing_cut() -> Any:
         *("display.max_columns", _COLUMNS_IN_A_NOTEBOOK if columns == 0 else columns),
         *("display.unicode.east_asian_width", True),
     )
-
-
-def columns_of(frame: pd.DataFrame) -> dict[str, Any]:
-    """With those that were made its index, and None for what is missing."""
-    indexed = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    flat = frame.reset_index(indexed) if indexed else frame
-    return {name: column.to_numpy(object, na_value=None) for name, column in flat.items()}
 
 
 def _rows_of(frame: Any) -> Result:

@@ -8,12 +8,25 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from groupscore.api.commands import NEED_A_STUDY_FILE
 from groupscore.api.study import Study
 from groupscore.common.errors import InputError
 from groupscore.data.study import OpenedStudy
 from groupscore.study.cycles import Cycles, in_order
 from groupscore.study.loading import validated
 from groupscore.study.sections.trend import Trend
+
+
+def not_for_cycles(command: str, latest: str | None = None) -> InputError:
+    """Why a command other than `trend` refuses each cycle's file. Only Python has a `latest` to choose."""
+    study_file = "a study file with `cycles`, as in cycles: {2015: a.yaml, 2018: b.yaml}"
+    if command in NEED_A_STUDY_FILE:
+        return InputError(f"{command} needs {study_file}. `groupscore init` drafts each cycle's.")
+    chosen = f", or choose it, as in .cycle({latest!r}).{command}(...)" if latest else ""
+    more = f" To show the change too, write {study_file}." if command in ("report", "explore") else ""
+    return InputError(
+        f"{command} reads one cycle, and only trend takes a file for each. Give one cycle's file alone{chosen}.{more}"
+    )
 
 
 class OpenedCycles(Study):
@@ -26,6 +39,8 @@ class OpenedCycles(Study):
         self._trend = validated(Trend, dict(trend), "open: trend")
         if any(study.settings.items is not None for study in studies.values()):
             raise InputError("Cycles with `items` are calibrated together, which needs a study file with `cycles`.")
+        for name, study in studies.items():
+            study.opened_as = name
         self._take_settings()
 
     def _take_settings(self) -> None:
@@ -42,10 +57,7 @@ class OpenedCycles(Study):
     @contextlib.contextmanager
     def ready_for(self, command: str, request: BaseModel) -> Iterator[None]:
         if command != "trend":
-            raise InputError(
-                f"{command} reads one cycle. Give that cycle's file alone, or in Python choose it, as in "
-                f".cycle({self.required_cycles.names[-1]!r}).{command}(...)."
-            )
+            raise not_for_cycles(command, self.required_cycles.names[-1])
         with contextlib.ExitStack() as held:
             for study in self._studies.values():
                 held.enter_context(study.ready_for("estimate", request))

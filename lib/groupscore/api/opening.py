@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from groupscore.analyses.export.codebook import VariablesRequest, listed, may_be_text
 from groupscore.analyses.main_job import run_stages
 from groupscore.api.calls import names_study_file
 from groupscore.api.commands import NEED_A_STUDY_FILE
@@ -136,7 +137,7 @@ class FileStudy(Study):
         self._fit(self.engine, self._spark)
         self.settings.origin.frame_digests.clear()  # a DataFrame may have been changed in place
         with contextlib.ExitStack() as held:
-            if command == "show" or (command == "variables" and not self._unnamed_countries()):
+            if command == "show" or (isinstance(request, VariablesRequest) and self._headers_answer(request)):
                 pass
             elif self._has_own_lake:
                 run_stages(self.whole_lake, self.settings)
@@ -150,6 +151,12 @@ class FileStudy(Study):
         for name in self._unnamed_countries():
             variables[name] = Published.of(self).variable(name, "as the country")
         return list(variables.values()), list(self.settings.scores)
+
+    def _headers_answer(self, request: VariablesRequest) -> bool:
+        return not (self._unnamed_countries() or self._looks_past_headers(request, self._ingest()))
+
+    def _looks_past_headers(self, request: VariablesRequest, ingest: Ingest) -> bool:
+        return request.looks_past(listed(ingest.delivery.variables.values(), self.settings.scores))
 
     def _unnamed_countries(self) -> list[str]:
         """The country's column, if the file does not label its codes. Only its values then say which names it has."""
@@ -191,7 +198,9 @@ class FileStudy(Study):
         settings, rules, variables = self.settings, ingest.delivery.rules, ingest.delivery.variables
         if command in _READ_EVERY_COLUMN:
             return variables.keys(), settings.scores.keys()
-        asked = [] if command == "variables" else list(_texts(request))
+        asked, searched = [] if command == "variables" else list(_texts(request)), []
+        if isinstance(request, VariablesRequest) and self._looks_past_headers(request, ingest):
+            searched = [name for name, rule in rules.items() if may_be_text(rule.variable)]
         stated = [*settings.variables, *settings.students.where, *_texts(settings.design)]
         # A label in a derived variable's expression is checked against its column's values.
         stated += [rule.expression for rule in settings.derive.values()]
@@ -201,7 +210,7 @@ class FileStudy(Study):
         scores = [*_wanted(asked, settings.scores), *by_level]
         imputed = imputation_families(settings.imputed, [rule.variable.name for rule in rules.values()])
         members = [folded(column) for name in _wanted([*asked, *scores], imputed) for column in imputed[name]]
-        return [*_wanted([*asked, *stated], variables), *joins, *members], scores
+        return [*_wanted([*asked, *stated], variables), *joins, *members, *searched], scores
 
 
 def _texts(value: Any) -> Iterator[str]:

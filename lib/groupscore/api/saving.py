@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from groupscore.api.columns import columns_of, columns_to_draw
 from groupscore.api.output import emit, format_for
+from groupscore.charts.output import FORMATS as CHARTS
 from groupscore.common.errors import InputError
 from groupscore.common.names import one_of
 from groupscore.files.writers.choice import FORMATS, write_table
@@ -54,7 +56,7 @@ def save(frame: pd.DataFrame, path: str | PathLike[str], format: str | None = No
     if (form := format_for(format, Path(path))) in FORMATS:
         write_table(Labelled.of_columns(dict(frame.items())), Path(path), form)
     else:
-        emit(_result_of(frame), format, Path(path))
+        emit(_result_of(frame, to_draw=form in CHARTS), format, Path(path))
 
 
 def tabulate(
@@ -114,15 +116,13 @@ def tabulate(
     return table
 
 
-def _result_of(frame: Any) -> Result:
-    from groupscore.api.frame import columns_of
-
+def _result_of(frame: Any, to_draw: bool = False) -> Result:
     if not frame.columns.is_unique:
         raise InputError("The table has two columns of one name. Rename one, or give the results in a list.")
     # A column that a user has built may hold NumPy's numbers.
     columns = {
         str(name): [each.item() if hasattr(each, "item") else each for each in cells]
-        for name, cells in columns_of(frame).items()
+        for name, cells in (columns_to_draw if to_draw else columns_of)(frame).items()
     }
     about = frame.attrs
     return Result(columns, about.get("variance", ""), about.get("left_out", {}), about.get("asked", {}))

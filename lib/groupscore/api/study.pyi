@@ -146,7 +146,7 @@ class Study(OpenedStudy):
         """
 
     def variables(self, words: str | None = None) -> ResultFrame:
-        """Search the names, labels and value labels of the variables and scores.
+        """Search the names, labels and categories of the variables and scores.
 
         Case, accents, endings, small slips and the order of the words do not matter. The variables that have the most of
         the words are listed, the best first.
@@ -163,7 +163,7 @@ class Study(OpenedStudy):
         role
             score, background, design, item or plausible value.
         values
-            Its codes and their labels.
+            Its codes and their labels. Where they were searched, also the categories of a text variable.
 
         Examples
         --------

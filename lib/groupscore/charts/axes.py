@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from groupscore.charts import wright
+from groupscore.charts.greys import grey
 from groupscore.charts.lettering import Label, Lettering
 from groupscore.charts.panels import COLOURS, Bands, Chart, Matrix, Panel, Stacks
 from groupscore.common.arrays import Floats
@@ -22,7 +23,7 @@ STYLES = len(COLOURS) * len(_MARKERS)
 _A_POINT, _A_SQUARE, _BETWEEN_NAMES, _TICKS, _GAP = 0.16, 0.17, 0.1, 0.45, 0.35
 _WIDEST_NAME, _ROWS_WIDTH, _LINES_WIDTH, _LINES_HEIGHT = 2.4, 3.3, 4.2, 2.4
 """A name wraps at the first. The others are the least that a plot gets, without the words around it."""
-_GREY, _GRID = "0.35", "0.9"
+_GREY, _GRID = 0.35, 0.9
 _VERDICTS = {
     1: ("Row is higher", "^", COLOURS[0]),
     0: ("No significant difference", ".", "0.6"),
@@ -127,7 +128,7 @@ class Painter:
         if panel.span:
             axes.set_xlim(panel.span)
         axes.locator_params(axis="x", nbins=7)
-        axes.grid(axis="x", color=_GRID)
+        axes.grid(axis="x", color=grey(_GRID))
         _guides(panel, axes.axvline, axes.axvspan)
         return marks
 
@@ -136,7 +137,7 @@ class Painter:
         left = np.zeros(len(y))
         for each, (fill, ink) in zip(panel.series, panel.shades, strict=True):
             share = np.nan_to_num(each.numbers[0])
-            marks[each.name] = axes.barh(y, share, 1.45 * _A_POINT, left, color=fill, edgecolor="white", linewidth=0.6)
+            marks[each.name] = axes.barh(y, share, 1.45 * _A_POINT, left, color=fill, edgecolor=grey(1), linewidth=0.6)
             for row in np.flatnonzero(share >= panel.NARROWEST_LABELLED):
                 axes.text(left[row] + share[row] / 2, y[row], f"{share[row]:.0f}", color=ink, ha="center", va="center")
             left = left + share
@@ -155,7 +156,7 @@ class Painter:
         axes.set_xlim(0, heights.sum())
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
-        axes.grid(color="0.95")
+        axes.grid(color=grey(0.95))
         return marks
 
     def _bands(self, panel: Bands, axes: Axes) -> Marks:
@@ -173,25 +174,26 @@ class Painter:
             axes.set_xticks(panel.stop_places, [stop.text for stop in self._stops(panel)])
         if panel.stops and not panel.stops_are_years:
             axes.set_xlim(-0.5, len(panel.stops) - 0.5)
-        axes.grid(axis="y", color=_GRID)
+        axes.grid(axis="y", color=grey(_GRID))
         _guides(panel, axes.axhline, axes.axhspan)
         return marks
 
     def _notes(self, axes: Axes, y: Floats, notes: Sequence[str]) -> None:
         for height, note in zip(y, notes, strict=False):
             if note:
-                words, paper = self._letter(note, _ROWS_WIDTH).text, {"color": "white", "pad": 0.5}
+                words, paper = self._letter(note, _ROWS_WIDTH).text, {"color": grey(1), "pad": 0.5}
                 text = axes.text(0.01, height, words, transform=axes.get_yaxis_transform(), va="center", bbox=paper)
-                text.set(color=_GREY, style="italic", in_layout=False)
+                text.set(color=grey(_GREY), style="italic", in_layout=False)
 
     def _style(self, series: str) -> dict[str, Any]:
         """Markers differ as well as colours, for print."""
         place = self._series.index(series)
-        return {"color": COLOURS[place % len(COLOURS)], "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4.5}
+        colours = (*COLOURS[:-1], grey(0))  # the last is black
+        return {"color": colours[place % len(colours)], "marker": _MARKERS[place % len(_MARKERS)], "markersize": 4.5}
 
 
 def _guides(panel: Panel, line: Any, span: Any) -> None:
     if panel.reference is not None:
-        line(panel.reference, color=_GREY, linewidth=0.8, zorder=1)
+        line(panel.reference, color=grey(_GREY), linewidth=0.8, zorder=1)
     if panel.target is not None:
-        span(*panel.target, color="0.92", zorder=0)
+        span(*panel.target, color=grey(0.92), zorder=0)

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _SIZE, _FIXED_POINT = 100, 2**16
 _WIDEST_BOX = 1.15
+_OF_CJK = ("CJK", "HIRAGANA", "KATAKANA", "HALFWIDTH", "HANGUL", "BOPOMOFO")
 
 
 class Fonts:
@@ -33,9 +34,9 @@ class Fonts:
             lacking -= best.letters
         if lacking:
             log.warning(
-                "No installed font has %s, so the chart may show boxes. Install one that does, such as Noto Sans CJK "
-                "for Chinese, Japanese and Korean.",
+                "No installed font has %s, so the chart may show boxes. Install one that does, such as %s.",
                 listing(sorted(lacking), most=5),
+                listing(sorted(_noto_fonts(lacking)), most=4) or "one of the Noto fonts",
             )
 
     def width(self, letter: str, bold: bool) -> float:
@@ -55,6 +56,12 @@ class Fonts:
             if font.get_char_index(ord(letter)):
                 return font
         return None
+
+
+def _noto_fonts(letters: set[str]) -> set[str]:
+    """The Noto fonts are named by script, and so are the letters of the scripts that have no capitals."""
+    scripts = {unicodedata.name(each, "").partition(" ")[0] for each in letters if unicodedata.category(each) == "Lo"}
+    return {"Noto Sans " + ("CJK" if each in _OF_CJK else each.title()) for each in scripts if each}
 
 
 class _Offer(NamedTuple):

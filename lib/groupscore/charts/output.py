@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from groupscore.charts.greys import grey
 from groupscore.common import limits
+from groupscore.common.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from groupscore.charts.lettering import Lettering
     from groupscore.charts.panels import Chart
 
 F = TypeVar("F", bound="Figure")
@@ -25,14 +29,13 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "0.35",
 }
 _SAVING: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "groupscore"}
 # Without dates, the same results give the same file.
 _METADATA = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_MARGIN, _NARROWEST, _BESIDE_A_KEY, _BETWEEN_KEYS = 0.12, 6.8, 0.65, 0.07
+_MARGIN, _NARROWEST, BESIDE_A_KEY, _BETWEEN_KEYS = 0.12, 6.8, 0.65, 0.07
 """In inches."""
-_TITLE_SIZE, _NOTE_SIZE = 11, 7.5
+_TITLE_SIZE, NOTE_SIZE = 11, 7.5
 
 
 def content_of(shown: Chart, form: str) -> bytes:
@@ -45,21 +48,44 @@ def content_of(shown: Chart, form: str) -> bytes:
         image = content_of(shown, "svg").decode()
         page = f"{head}<style>svg{{max-width:100%;height:auto}}</style>\n{image[image.index('<svg') :]}</html>\n"
         return page.encode()
-    with rc_context(_SAVING), io.BytesIO() as file, warnings.catch_warnings():
-        # `Fonts` has said so once, with the remedy.
-        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+    with rc_context(_SAVING), io.BytesIO() as file, glyphs_unremarked():
         figure_of(shown, Figure, form == "svg").savefig(file, format=form, metadata=_METADATA.get(form))
         return file.getvalue()
 
 
-def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False) -> F:
-    """`make` gives the empty figure. `stays_text` is as in `Lettering`."""
+@contextlib.contextmanager
+def glyphs_unremarked() -> Iterator[None]:
+    """matplotlib warns of each missing letter. `Fonts` has said so once, with the remedy."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does not support")
+        yield
+
+
+def style_of(letter: Lettering) -> dict[Any, Any]:
+    """matplotlib's settings while a chart is made."""
+    from groupscore.charts.lettering import SIZE
+
+    return _STYLE | {"font.size": SIZE, "font.family": letter.families, "axes.edgecolor": grey(0.35)}
+
+
+def keys_and_note(shown: Chart, marks: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The marks that the legend names, and the words under the chart."""
+    from groupscore.charts.axes import STYLES
+
+    named = {name: mark for name, mark in marks.items() if name}
+    if len(named) > STYLES:
+        return {}, f"{shown.note} The {len(named)} series are too many to tell apart: draw fewer.".strip()
+    return named, shown.note
+
+
+def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False, size: Sequence[float] | None = None) -> F:
+    """`make` gives the empty figure. `stays_text` is as in `Lettering`. `size` overrules the inches that it needs."""
     import numpy as np
     from matplotlib import rc_context
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-    from groupscore.charts.axes import STYLES, Painter
-    from groupscore.charts.lettering import SIZE, Lettering
+    from groupscore.charts.axes import Painter
+    from groupscore.charts.lettering import Lettering
 
     limits.require_within(len(shown.panels), PANELS, "panels in the chart", "Draw fewer groups.")
     letter = Lettering(shown, stays_text)
@@ -71,27 +97,28 @@ def figure_of(shown: Chart, make: Callable[..., F], stays_text: bool = False) ->
     width = max(sum(widths) + sum(max(size.beside for size in column) for column in columns) + _MARGIN, _NARROWEST)
     body = sum(heights) + sum(max(size.around for size in row) for row in sizes)
     limits.require_within(round(body), INCHES, "inches of chart", "Draw fewer groups.")
-    with rc_context(_STYLE | {"font.size": SIZE, "font.family": letter.families}):
+    width = size[0] if size else width
+    with rc_context(style_of(letter)):
         figure, marks = make(dpi=130), dict[str, Any]()
         grid = figure.add_gridspec(len(heights), len(widths), height_ratios=heights, width_ratios=widths)
         for place, row in enumerate(shown.rows):
             for column, panel in enumerate(row):
                 marks |= painter.draw(panel, figure.add_subplot(grid[place, column]))
         room = width - 2 * _MARGIN
-        named, words = {name: mark for name, mark in marks.items() if name}, shown.note
-        if len(named) > STYLES:
-            named, words = {}, f"{words} The {len(named)} series are too many to tell apart: draw fewer.".strip()
-        title, note = letter(shown.title, room, _TITLE_SIZE, bold=True), letter(words, room, _NOTE_SIZE)
-        keys = [letter(name, room - _BESIDE_A_KEY) for name in named]
-        across = max(int(room / (_BESIDE_A_KEY + max((key.width for key in keys), default=0))), 1)
+        named, words = keys_and_note(shown, marks)
+        title, note = letter(shown.title, room, _TITLE_SIZE, bold=True), letter(words, room, NOTE_SIZE)
+        keys = [letter(name, room - BESIDE_A_KEY) for name in named]
+        across = max(int(room / (BESIDE_A_KEY + max((key.width for key in keys), default=0))), 1)
         legend = max(own.sum() for own in np.array_split([key.height + _BETWEEN_KEYS for key in keys], across))
 
         # Constrained layout would put a title and a legend in one place, so both get a strip of their own.
         heading, bottom = _MARGIN + title.height + _BETWEEN_KEYS, _MARGIN + note.height
+        if size and (body := size[1] - heading - legend - bottom) <= 0:
+            raise InputError(f"A height of {size[1]:g} inches has no room for the chart. Give a larger `figsize`.")
         height, left = heading + legend + body + bottom, _MARGIN / width
         figure.set_size_inches(width, height)
         figure.text(left, 1 - _MARGIN / height, title.text, va="top", size=_TITLE_SIZE, weight="bold")
-        figure.text(left, _MARGIN / 2 / height, note.text, va="bottom", size=_NOTE_SIZE, color="0.35")
+        figure.text(left, _MARGIN / 2 / height, note.text, va="bottom", size=NOTE_SIZE, color=grey(0.35))
         if keys:
             corner = (left, 1 - heading / height)
             options: dict[str, Any] = {"loc": "upper left", "ncols": across, "frameon": False, "borderaxespad": 0}

@@ -140,7 +140,7 @@ class Sheet:
             if shared[label] > 1:
                 return f"{label} ({code})"
             return (
-                f"{key.strip()} {label}"
+                f"{key.strip()} {label}".lstrip()
                 if re.fullmatch(r"-?\d+(\.\d+)?", label) and key not in ("cycle", "against")
                 else label
             )

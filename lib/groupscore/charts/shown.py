@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from groupscore.charts.output import glyphs_unremarked
 from groupscore.common.notebook import notebook_shell
 
 
@@ -15,7 +16,12 @@ class ShownFigure(Figure):
 
     def draw(self, renderer: Any) -> None:
         self._is_drawn = True
-        super().draw(renderer)
+        with glyphs_unremarked():
+            super().draw(renderer)
+
+    def get_tightbbox(self, *arguments: Any, **options: Any) -> Any:
+        with glyphs_unremarked():
+            return super().get_tightbbox(*arguments, **options)
 
     def show(self, warn: bool = True) -> None:
         """In the notebook, or else in a window of pyplot's."""

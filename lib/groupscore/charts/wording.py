@@ -107,4 +107,5 @@ def title_of(asked: Asked) -> str:
         name = _CALLS.get(call, call.replace("_", " "))
         subject = sentence(": ".join(filter(None, [name, asked.get("score"), asked.get("table")])))
     endings = {"a": f", {sides_of(asked)}", "by": f", by {asked.get('by')}", "where": f" ({asked.get('where')})"}
+    endings["cycle"] = f", {asked.get('cycle')}"
     return subject + "".join(text for key, text in endings.items() if key in asked)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from groupscore.charts.greys import grey
 from groupscore.charts.panels import COLOURS, Panel, Rows, Series
 from groupscore.charts.sheet import Sheet
 
@@ -54,7 +55,7 @@ def draw(panel: WrightMap, axes: Axes, letter: Lettering) -> dict[str, Any]:
     bands, steps = np.array(students.at, float), np.array(items.at, float)
     width = float(np.diff(np.sort(bands)).min()) if len(bands) > 1 else 1.0
     longest = float(np.nanmax([1e-9, *students.estimate])) * 1.05
-    axes.barh(bands, -np.array(students.estimate), width, color=COLOURS[0], edgecolor="white", linewidth=0.6)
+    axes.barh(bands, -np.array(students.estimate), width, color=COLOURS[0], edgecolor=grey(1), linewidth=0.6)
 
     # One item that is far off would squeeze the rest. It is listed in the end line, with its place.
     known = np.r_[bands, steps[np.isfinite(steps)]]
@@ -69,7 +70,7 @@ def draw(panel: WrightMap, axes: Axes, letter: Lettering) -> dict[str, Any]:
     for line, names in lines.items():
         axes.text(0.04 * longest, low + line * height, _fitted(names, letter), va="center", size=_NAMES_SIZE)
 
-    axes.axvline(0, color="0.35", linewidth=0.8)
+    axes.axvline(0, color=grey(0.35), linewidth=0.8)
     margin = max(width, 2 * height)
     axes.set(xlim=(-longest, longest * (1 / _STUDENTS_SHARE - 1)), ylim=(low - margin, high + margin))
     ticks = np.arange(0, longest, 5 if longest > 6 else 1)
@@ -82,9 +83,9 @@ def draw(panel: WrightMap, axes: Axes, letter: Lettering) -> dict[str, Any]:
         "Items, where half reach each step",
         transform=axes.transAxes,
         va="bottom",
-        color="0.35",
+        color=grey(0.35),
     )
-    axes.grid(axis="y", color="0.93")
+    axes.grid(axis="y", color=grey(0.93))
     return {}
 
 

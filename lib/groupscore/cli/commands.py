@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ import typer
 
 from groupscore.api.calls import names_study_file, perform
 from groupscore.api.commands import Command, Subject
+from groupscore.api.opened_cycles import not_for_cycles
 from groupscore.api.output import emit, format_for
 from groupscore.api.overwriting import refuse_input_as_output
 from groupscore.api.signatures import help_of
@@ -90,6 +92,13 @@ def typer_function(command: Command) -> Callable[..., None]:
         given = {
             each.name: _value(each, typed[each.name]) for each in declared if typed[each.name] not in (None, False)
         }
+        paths = (
+            [typed.get(_SUBJECT)]
+            if command.subject
+            else [typed[each.name] for each in declared if each.option.argument]
+        )
+        if command.name != "trend" and any(map(_names_cycles, paths)):
+            raise not_for_cycles(command.word)
         _carry_out(command, typed.get(_SUBJECT), given)
 
     parameters = [_subject_parameter(command.subject, command.opens_data)] if command.subject else []
@@ -165,6 +174,11 @@ def _files_of_cycles(text: str) -> str | dict[str, str]:
     if len(set(parts[::2])) < len(parts[::2]):
         raise InputError("A cycle is named twice. For several files of one cycle, give a glob.")
     return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _names_cycles(typed: Any) -> bool:
+    """A file or folder may itself have a name such as 2018=final."""
+    return isinstance(typed, str) and isinstance(_files_of_cycles(typed), dict) and not glob.glob(typed)
 
 
 def _subject(command: Command, path: str | None, given: dict[str, Any]) -> Any:

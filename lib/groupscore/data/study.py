@@ -38,6 +38,8 @@ class OpenedStudy:
     """Its variables give a chart its labels, without another read of the lake."""
     reopen: Callable[[], OpenedStudy] | None = None
     """Set by the command line, to read the study file again."""
+    opened_as = ""
+    """The cycle under which a data file was opened beside others."""
 
     def __init__(
         self,
@@ -150,7 +152,8 @@ class OpenedStudy:
         if self.cycles is None:
             return self.whole_lake
         if self.cycles.chosen is None:
-            log.warning("Reading %s, the latest cycle. Choose one with --set cycle=NAME.", self.settings.cycle)
+            remedy = "Choose one with --set cycle=NAME, or in Python study.cycle(NAME)."
+            log.warning("Reading %s, the latest cycle. %s", self.settings.cycle, remedy)
         return CycleLake(self.whole_lake, self.settings.cycle)
 
     @functools.cached_property

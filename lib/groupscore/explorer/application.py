@@ -97,7 +97,7 @@ def _download(source: Source, catalogue: Catalogue, request: Request) -> Respons
 def _variables(source: Source, catalogue: Catalogue, request: Request) -> Response:
     """The names of those on offer that the `variables` command would find, the best first."""
     words = request.query_params.get("words", "")[:_LONGEST_SEARCH]
-    return JSONResponse([each.name for each in search(words, catalogue.codebook)])
+    return JSONResponse([each.name for each in search(words, catalogue.searchable)])
 
 
 def _is_of_another_run(catalogue: Catalogue, request: Request) -> bool:

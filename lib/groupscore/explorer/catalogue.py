@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from groupscore.analyses.export.codebook import with_text_values
 from groupscore.common.errors import InputError, suggestion
 from groupscore.common.names import folded
 from groupscore.data.selection import Filter
@@ -47,7 +49,7 @@ class Catalogue:
         self, study: OpenedStudy, lake: Lake, runs: list[Run], only: Collection[str], members: Sequence[Any]
     ) -> None:
         self.name, self.cycles, self.run = study.settings.name, study.cycles, _newest_whole(runs, study)
-        self.lake = _OneRun(lake, self.run)
+        self.lake = lake if lake.shows_one_run else _OneRun(lake, self.run)
         self.published = Release.of_cycles(study, self.lake, self.run)
         self.usual_cycle = study.settings.cycle if study.settings.cycle in self.published else [*self.published][-1]
         newest_first = [*self.published.values()][::-1]
@@ -71,6 +73,11 @@ class Catalogue:
         self.populations = Populations.of(self.published.values(), self._of_samples)
         self.latest_tables: dict[Hashable, Any] = {}
         self._memberships: dict[str, Membership] = {}
+
+    @cached_property
+    def searchable(self) -> list[Variable]:
+        """The `codebook`, with the values of its text variables that a table may name."""
+        return with_text_values(self.codebook, self.published.values())
 
     def membership(self, cycle: str) -> Membership:
         """Variables that fewer students lack come first, so their tables lose least."""

@@ -56,6 +56,8 @@ class Lake:
 
     shares_erasures: bool | None = None
     s3_writer: str | None = None
+    shows_one_run = False
+    """Whether its run is one that it puts together, which another `Lake` at its address would not find."""
 
     def __init__(
         self, address: str, engine: Engine, run: str | None = None, lease_seconds: float = 600, study: str = ""

@@ -19,7 +19,10 @@ BACKGROUND, DESIGN, ITEM, PLAUSIBLE = "background", "design", "item", "plausible
 UNCHANGED = "unchanged"
 """The role of a wave's variable in which every student has their first value."""
 
-_OF_CYCLES = "Read one of a study's `cycles` with --set cycle=NAME, and compare them with `groupscore trend`."
+_OF_CYCLES = (
+    "Read one of a study's `cycles` with --set cycle=NAME, or in Python study.cycle(NAME), and compare them with "
+    "`groupscore trend`."
+)
 _AS_JSON = ("labels", "missing", "missing_ranges", "reference", "levels")
 _TEXT, _WHOLE = pa.string(), pa.int64()
 _SCHEMA = pa.schema(

@@ -26,7 +26,7 @@ ROWS = 50_000
 """That a contrast reads, over all its cells."""
 _SMOOTH = ("+", "-", "*", "/", "^", "log", "log10", "exp", "sqrt")
 _CANCELLED = 1e-12
-_STILL_ASKED = ("score", "by", "where", "pool", "members", "imputed", "confidence")
+_STILL_ASKED = ("score", "by", "where", "pool", "members", "imputed", "confidence", "cycle")
 
 
 def parsed(expressions: str | Sequence[str] | Mapping[str, str]) -> dict[str, Node]:

@@ -201,7 +201,14 @@ class Result:
         reasons = "; ".join(f"{count:,} with {reason}" for reason, count in self.left_out.items())
         return self.variance and f"Variance: {method_in_words(self.variance)}. Students left out: {reasons or 'none'}."
 
+    @property
+    def of_cycle(self) -> str:
+        """A sentence that names the cycle, if the result is of one."""
+        return f"Cycle: {self.asked['cycle']}." if "cycle" in self.asked else ""
+
     def announce(self) -> None:
+        if self.of_cycle:
+            log.info("%s", self.of_cycle)
         if self.variance:
             log.info("%s", self.method)
         for run, refused in self.runs.items():

@@ -51,6 +51,9 @@ def test_every_reader_sees_a_cycle_on_the_trend_scale(three, capsys):
     assert len(middle.export("item_statistics")) >= 24
     code, out, error = command(capsys, "estimate", three.file, "--score", "composite", "--format", "csv")
     assert code == 0 and "Reading 2021, the latest cycle" in error
+    assert "study.cycle(NAME)" in error and "Cycle: 2021." in error
+    assert "Cycle: 2018." in str(middle.estimate("composite", by="sex").contrast("a - b", a={"sex": 1}, b={"sex": 2}))
+    assert "Cycle: " not in str(middle.trend("composite"))
     assert pd.read_csv(io.StringIO(out))["estimate"].item() == pytest.approx(three.true_mean("2021"), abs=3)
     code, out, _ = command(
         capsys, "trend", three.file, "--score", "number", "--against", "2015", "--by", "sex", "--format", "csv"

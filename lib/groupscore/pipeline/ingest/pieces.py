@@ -51,6 +51,8 @@ def add_piece(lake: Lake, ingest: Ingest, variables: Collection[str], scores: Co
 class PiecedLake(StudyLake):
     """The pieces as one published ingest. What is unread is listed too, so that a slip gets the right suggestion."""
 
+    shows_one_run = True
+
     def __init__(self, settings: Settings, engine: Engine, ingest: Ingest) -> None:
         super().__init__({"": settings}, engine)
         stored, delivery = self._stored_runs(), ingest.delivery
