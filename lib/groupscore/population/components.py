@@ -98,12 +98,12 @@ class Basis:
 
 @dataclass(frozen=True)
 class _Standardised:
-    """The moments of the predictors in units of their SDs. `matrix` takes directions back to the predictors' own."""
+    """The predictors in units of their SDs: each is `scale` times itself, plus `shift` times the intercept."""
 
-    matrix: Floats
+    scale: Floats
+    shift: Floats
     sd: Floats
-    moments: Floats
-    between: Floats
+    total: float
 
     @classmethod
     def of(cls, sums: Sums) -> _Standardised:
@@ -113,14 +113,17 @@ class _Standardised:
         scale = np.where(varies, 1 / np.where(varies, sd, 1), 0)
         shift = -mean * scale
         scale[0], shift[0] = 1, 0
-        matrix = np.diag(scale)
-        matrix[0] += shift
+        return cls(scale, shift, np.where(varies, sd, 1), sums["informed"][0, 0])
 
-        def standardised(products: Floats) -> Floats:
-            rows = scale[:, None] * products + np.outer(shift, products[0])
-            return (rows * scale + np.outer(rows[:, 0], shift)) / sums["informed"][0, 0]
+    def moments(self, products: Floats) -> Floats:
+        """From the sums of the predictors' own products."""
+        rows = self.scale[:, None] * products + np.outer(self.shift, products[0])
+        return (rows * self.scale + np.outer(rows[:, 0], self.shift)) / self.total
 
-        return cls(matrix, np.where(varies, sd, 1), standardised(sums["informed"]), standardised(sums["between"]))
+    def in_own_units(self, directions: Floats) -> Floats:
+        own = self.scale[:, None] * directions
+        own[0] += self.shift @ directions
+        return own
 
 
 def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance_retained: float | None) -> Basis:
@@ -130,11 +133,12 @@ def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance
     school, so school-level directions are kept below half the number of schools.
     """
     standard = _Standardised.of(sums)
-    moments, place = standard.moments, np.arange(len(standard.sd))
+    moments, between = standard.moments(sums["informed"]), standard.moments(sums["between"])
+    place = np.arange(len(moments))
     is_schoolmate = (place >= main) & (place < main + schoolmates)
     kept = _independent(moments)
     direct = _orthonormal(moments, place[kept & (place < main + schoolmates)])
-    uses_schoolmates = bool(schoolmates) and _school_shares(direct, standard.between).sum() <= schools / 2
+    uses_schoolmates = bool(schoolmates) and _school_shares(direct, between).sum() <= schools / 2
     if schoolmates and not uses_schoolmates:
         kept = _independent(moments * np.outer(~is_schoolmate, ~is_schoolmate))
         direct = _orthonormal(moments, place[kept & (place < main)])
@@ -146,10 +150,10 @@ def choose_basis(sums: Sums, main: int, schoolmates: int, schools: int, variance
     count = _component_count(variances, sums["students"], variance_retained)
     components = -direct @ (explained @ axes[:, :count])
     components[others] += axes[:, :count]
-    of_direct, shares = (_school_shares(each, standard.between) for each in (direct, components))
+    of_direct, shares = (_school_shares(each, between) for each in (direct, components))
     chosen = np.flatnonzero(_within_school_room(of_direct, shares, schools)) if uses_schoolmates else np.arange(count)
     return Basis(
-        matrix=standard.matrix @ np.hstack([direct, components[:, chosen]]),
+        matrix=standard.in_own_units(np.hstack([direct, components[:, chosen]])),
         main=direct.shape[1],
         unshrunk=direct.shape[1],
         aliased=~kept & ~is_schoolmate,
@@ -169,13 +173,15 @@ def with_unshrunk(basis: Basis, sums: Sums, main: Ints, shared: Ints, schools: i
     more = len(standard.sd) - len(basis.matrix)
     main = np.union1d(basis.main_places, main)
     places = np.r_[main, np.sort(shared)]
-    direct = standard.matrix @ _orthonormal(standard.moments, places)
-    components, moments = np.pad(basis.matrix[:, basis.unshrunk :], ((0, more), (0, 0))), sums["informed"] / total
+    direct = standard.in_own_units(_orthonormal(standard.moments(sums["informed"]), places))
+    components = np.pad(basis.matrix[:, basis.unshrunk :], ((0, more), (0, 0)))
     if basis.uses_schoolmates:
-        of_direct = _school_shares(direct, sums["between"]) / total
+        of_direct = _school_shares(direct[places], sums["between"][np.ix_(places, places)]) / total
         components = components[:, _within_school_room(of_direct, basis.school_shares[basis.unshrunk :], schools)]
-    components = components - direct @ (direct.T @ moments @ components)
-    components = components @ _principal(components.T @ moments @ components, _NEARLY_ALIASED)[1]
+    # The components are orthonormal, so the covariance of what is left of them follows from what is explained.
+    explained = direct[places].T @ (sums["informed"][places] @ components) / total
+    left = np.eye(components.shape[1]) - explained.T @ explained
+    components = (components - direct @ explained) @ _principal(left, _NEARLY_ALIASED)[1]
     return replace(
         basis,
         matrix=np.hstack([direct, components]),
