@@ -133,8 +133,8 @@ def test_the_trend_of_a_gap_between_two_chosen_cycles(in_cycles):
         for own in frames.values()
     ]
     assert (row.cycle, row.against, row.link_error) == (2018, 2015, 0)
-    assert row.estimate == pytest.approx(gaps[1] - gaps[0], abs=0.3 * (row.se_a + row.se_b) + 0.5)
-    assert row.estimate == pytest.approx(row.estimate_a - row.estimate_b, abs=1)
+    assert row.estimate == pytest.approx(gaps[1] - gaps[0], abs=0.3 * (row.se_a + row.se_b) + 2)
+    assert row.estimate == row.estimate_a - row.estimate_b
 
 
 @pytest.mark.parametrize("statistic", ["mean", "sd", "percentile", "levels", "percent"])

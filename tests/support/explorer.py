@@ -37,8 +37,10 @@ class Client:
 
 def assert_served(table, estimate, se=None, n=None):
     """Within a fifth of each cell's error and the rounding. A count is within its root, and a difference has sides."""
-    errors = table["se_a"] + table["se_b"] if "se_a" in table else table["se"]
-    assert np.all(np.abs(np.asarray(table["estimate"]) - np.asarray(estimate)) <= np.asarray(errors) / 5 + 0.52)
+    if "se_a" in table:
+        assert np.asarray(table["estimate"]) == pytest.approx(np.asarray(table["estimate_a"] - table["estimate_b"]))
+    most = sum(np.asarray(table[name]) / 5 + 0.51 for name in (("se_a", "se_b") if "se_a" in table else ("se",)))
+    assert np.all(np.abs(np.asarray(table["estimate"]) - np.asarray(estimate)) <= most)
     if se is not None:
         assert np.asarray(table["se"]) == pytest.approx(np.asarray(se), abs=0.05 + 0.02 * np.max(se) * ("p" in table))
     if n is not None:

@@ -85,8 +85,14 @@ class Answer:
         return [] if chosen == every else [chosen]
 
     def choose_against(self) -> Level:
-        """What the jurisdictions are set against: their total, their average or one of them."""
-        return self.choose("against", "Compare with", [*self.catalogue.summaries, *self.catalogue.jurisdictions])
+        """What the jurisdictions are set against: their total, their average or one of them.
+
+        A map has them all, so there a reader who has picked just one means that one.
+        """
+        options = [*self.catalogue.summaries, *self.catalogue.jurisdictions]
+        picked = [place for place in self.view.places(self.catalogue) if not place.is_summary]
+        usual = picked[0] if self.view.tab == "map" and len(picked) == 1 else None
+        return self.choose("against", "Compare with", options, usual)
 
     def choose_across(self, label: str, names: Sequence[str]) -> str:
         """What to compare. A variable becomes the last that groups the students."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from groupscore.common.errors import listing
 from groupscore.explorer.levels import AVERAGE, Level
-from groupscore.explorer.perturbation import Move, moved, rounded, tested
+from groupscore.explorer.perturbation import Move, moved, rounded, served_difference
 from groupscore.explorer.protected import WITHHELD, Cell, ProtectedTable, Row
 from groupscore.results.inference import t_test
 from groupscore.survey.intervals import wilson_interval
@@ -113,9 +113,9 @@ class TableWithAverage(ProtectedTable):
         """`shared` is the covariance of the two sides' moves."""
         move = a.move - b.move
         move = replace(move, variance=max(move.variance - 2 * shared, 0))
-        values = rounded(tested(exact, move, self.plan.confidence), self.rounding)
-        for side, row in (("a", a), ("b", b)):
-            values |= {f"{name}_{side}": row.values[name] for name in ("estimate", "se", "n")}
+        both = {"a": a, "b": b}
+        sides = {f"{name}_{side}": row.values[name] for side, row in both.items() for name in ("estimate", "se", "n")}
+        values = served_difference(exact, move, sides, self.rounding, self.plan.confidence)
         reasons = dict.fromkeys(reason for row in (a, b) for reason in row.values["flag"].split("; ") if reason)
         values |= {"members": b.values["members"], "flag": "; ".join(reasons)}
         return Row(self.cycle, a.cell, a.term, values, b.cell[axis], move)

@@ -65,7 +65,7 @@ class Catalogue:
         preset = study.settings.programme
         are_countries = preset and folded(self.jurisdiction) in map(folded, preset.country)
         self.noun, self.plural = ("country", "countries") if are_countries else ("jurisdiction", "jurisdictions")
-        self.all_jurisdictions = Level(None, "All, by population" if self.independent else "All jurisdictions")
+        self.all_jurisdictions = Level(None, "All, by population" if self.independent else "All jurisdictions together")
         self.members = self._members(members)
         self.average = self._average() if self.members else None
         self.codebook = self._offered(newest_first, only)

@@ -13,7 +13,7 @@ from groupscore.analyses.trend.link_variance import added_by_links
 from groupscore.common.errors import InputError
 from groupscore.explorer.catalogue import Catalogue
 from groupscore.explorer.levels import Level, name_in_words
-from groupscore.explorer.perturbation import rounded, tested
+from groupscore.explorer.perturbation import served_difference
 from groupscore.explorer.protected import WITHHELD, Row
 from groupscore.explorer.refusals import Unsuitable
 from groupscore.explorer.view import View
@@ -93,8 +93,8 @@ def changes(
             if not point.withheld and (before := visible.get((name, point.cell))):
                 exact = found[tuple(map(code_text, [name, *own]))]
                 exact["p"] = exact.pop("p_unadjusted")
-                values = rounded(tested(exact, point.move - before.move, confidence), rounding)
-                values |= _side(point, "a") | _side(before, "b")
+                sides = _side(point, "a") | _side(before, "b")
+                values = served_difference(exact, point.move - before.move, sides, rounding, confidence)
             rows.append(Row(latest, point.cell, point.term, values, Level(name, name, name)))
     return rows, variance
 

@@ -12,6 +12,7 @@ from groupscore.charts.wording import method_in_words
 from groupscore.explorer.answers import Answer
 from groupscore.explorer.levels import Level
 from groupscore.explorer.protected import ESTIMATES
+from groupscore.explorer.tiles import tiles
 from groupscore.files.writers.choice import write_table
 from groupscore.files.writers.labelled import Labelled
 from groupscore.results.result import Result
@@ -63,7 +64,8 @@ def _numbers(answer: Answer) -> list[str]:
 
 def file_name(answer: Answer, form: str) -> str:
     view, catalogue = answer.view, answer.catalogue
-    words = f"{catalogue.name} {view.score} {view.statistic} {view.tab} run {catalogue.run.run}"
+    is_ranking = view.tab == "map" and not tiles(catalogue.jurisdiction, catalogue.jurisdictions).grid
+    words = f"{catalogue.name} {view.score} {view.statistic} {'ranking' if is_ranking else view.tab} run {catalogue.run.run}"
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', words).strip('-')}.{form}"
 
 

@@ -31,7 +31,7 @@ def named(cell: Cell, answer: Answer) -> list[Level]:
     """A cell's levels, less the jurisdiction where there is none, and what a gap compares."""
     levels = list(cell if answer.catalogue.jurisdiction else cell[1:])
     is_gap = answer.view.tab in ("gap", "trend") and answer.axis
-    return (levels[:-1] if is_gap else levels) or [TOTAL]
+    return (levels[:-1] if is_gap else levels) or [answer.view.students(answer.catalogue).total]
 
 
 def intervals(answer: Answer, words: Wording) -> Intervals:
@@ -39,13 +39,14 @@ def intervals(answer: Answer, words: Wording) -> Intervals:
     order = {cell: place for place, cell in enumerate(dict.fromkeys(row.cell for row in answer.rows))}
     terms = {term: place for place, term in enumerate(dict.fromkeys(row.term for row in answer.rows))}
     rows, stubs = sorted(answer.rows, key=lambda row: (order[row.cell], terms[row.term])), []
+    total = answer.view.students(answer.catalogue).total
     for row in rows:
         levels = named(row.cell, answer)
         if len(terms) > 1:
             levels.append(row.term)
         names = [each.label for each in levels] + ([row.cycle] if len(answer.cycles) > 1 else [])
         # A total of totals is named once.
-        heading = [name for name, following in pairwise(names) if not name == following == TOTAL.label]
+        heading = [name for name, following in pairwise(names) if not name == following == total.label]
         stubs.append(Stub(names[-1], " · ".join(heading), levels[-1].is_summary))
     of_gaps = answer.view.tab == "gap"
     series = Series(

@@ -12,6 +12,7 @@ from groupscore.explorer.levels import EACH, name_in_words, within_sentence
 from groupscore.explorer.tiles import tiles
 from groupscore.explorer.view import STATISTICS, TABS, VARIABLES, View
 from groupscore.explorer.wording import SIGNS, VERDICTS, Wording
+from groupscore.tabulation.rounding import DIFFERENCES
 
 
 def explorer_page(
@@ -72,5 +73,5 @@ def _starts(catalogue: Catalogue, view: View) -> dict[str, str]:
 
 def _render(template: str, **values: object) -> str:
     helpers = {"figures": figures, "name_in_words": name_in_words}
-    constants = {"SIGNS": SIGNS, "VERDICTS": VERDICTS, "VARIABLES": VARIABLES}
+    constants = {"SIGNS": SIGNS, "VERDICTS": VERDICTS, "VARIABLES": VARIABLES, "DIFFERENCES": DIFFERENCES}
     return templates("groupscore.explorer").get_template(f"{template}.html").render(values | helpers | constants)

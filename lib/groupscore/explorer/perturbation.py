@@ -116,7 +116,7 @@ class Perturbation:
             sides |= {f"{name}_{side}": value for name, value in served.items()}
             moves.append(move)
         move = moves[0] - moves[1]
-        return rounded(tested(exact, move, self._plan.support.reporting.confidence), self.rounding) | sides, move
+        return served_difference(exact, move, sides, self.rounding, self._plan.support.reporting.confidence), move
 
     def _error(self, exact: Values, target: int) -> float:
         """A cell with no sampling error, as in a census, is moved as if it were a simple random sample."""
@@ -143,12 +143,17 @@ def _counts(exact: Values, draw: float) -> Values:
     return {name: exact[name] * (1 + draw / math.sqrt(exact["n"])) for name in ("n", "weighted_n") if name in exact}
 
 
-def tested(exact: Values, move: Move, confidence: float) -> Values:
-    """A moved difference. Its error counts the move, which therefore makes nothing significant."""
+def served_difference(exact: Values, move: Move, sides: Values, rounding: Rounding, confidence: float) -> Values:
+    """With its `sides`, which are as they are served. Its error counts the move, which thus makes nothing significant.
+
+    The test is of the unrounded difference, whose `sign` is kept because the sides may round to one number.
+    """
     estimate, se, df = exact["estimate"] + move.shift, np.sqrt(exact["se"] ** 2 + move.variance), exact["df"]
     low, high = t_interval(estimate, se, df, confidence)
     p = math.nan if math.isnan(exact["p"]) else two_sided_p(estimate, se, df)
-    return exact | {"estimate": estimate, "se": se, "ci_low": low, "ci_high": high, "p": p}
+    shown = rounding.difference(sides["estimate_a"], sides["estimate_b"])
+    numbers = {"estimate": shown, "se": se, "ci_low": shown + (low - estimate), "ci_high": shown + (high - estimate)}
+    return rounded(exact | numbers | {"p": p}, rounding) | sides | {"sign": float(np.sign(estimate))}
 
 
 def rounded(values: Values, rounding: Rounding) -> Values:

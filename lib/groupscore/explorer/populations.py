@@ -37,6 +37,11 @@ class Population:
     def where(self) -> dict[str, list[str]]:
         return {name: [f"code:{each.key}" for each in levels] for name, levels in self.levels.items()}
 
+    @property
+    def total(self) -> Level:
+        """All the groups of a variable together."""
+        return Level(None, "All in this population") if self.levels else TOTAL
+
     def holds(self, name: str, level: Level) -> bool:
         """Whether it can have students at that level of a variable."""
         return level in self.levels.get(name, [level])

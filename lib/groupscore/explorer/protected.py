@@ -68,6 +68,7 @@ class ProtectedTable:
         """
         self.cycle, self._published = cycle, catalogue.published[cycle]
         self.members, places, population = catalogue.members, catalogue.with_members(places), view.students(catalogue)
+        self._total = population.total
         self._by_place = any(place.key is not None for place in places)
         names = [catalogue.jurisdiction, *view.by] if self._by_place else view.by
         variables = [variable for name in names if (variable := catalogue.variable(cycle, name))]
@@ -120,7 +121,7 @@ class ProtectedTable:
 
     def cells(self, places: Iterable[Level]) -> list[Cell]:
         """Each jurisdiction's cells, with every total before its parts."""
-        choices = [[TOTAL, *levels] for levels in self.levels]
+        choices = [[self._total, *levels] for levels in self.levels]
         groups = [
             group
             for group in product(*choices)

@@ -111,7 +111,7 @@ class Wording:
             return "withheld" if row.withheld else "untested"
         if p >= 1 - self.confidence:
             return "same"
-        return "higher" if sign * estimate > 0 else "lower"
+        return "higher" if sign * row.values["sign"] > 0 else "lower"
 
     def verdicts(self, rows: list[Row]) -> set[str]:
         return set(map(self.verdict, rows))

@@ -100,7 +100,8 @@ def rounded(sheet: Sheet, subject: Subject, request: Table) -> Sheet:
         for name in filter(_ROUNDED.fullmatch, sheet.columns)
     }
     if sheet.has("estimate_a"):
-        columns["estimate"] = columns["estimate_a"] - columns["estimate_b"]
+        difference = subject.published.rounding(_measured(request)[0], request.statistic).difference
+        columns["estimate"] = np.array(list(map(difference, columns["estimate_a"], columns["estimate_b"])))
     for end in ("ci_low", "ci_high"):
         margins = sheet.numbers(end) - sheet.numbers("estimate")
         columns[end] = columns["estimate"] + [rule("se", each) for each in margins]

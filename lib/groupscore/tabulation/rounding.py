@@ -16,6 +16,11 @@ from groupscore.tabulation.tabulation import Tabulation, tabulate
 
 _STEPS_IN_AN_SD = 20
 """At least. Scales with an SD of 20 to 200, as NAEP's, PISA's and TIMSS's are, get whole numbers."""
+DIFFERENCES = (
+    "A gap or a change is the difference of its rounded sides, so it can be a unit in the last place from the "
+    "unrounded one, which the tests use."
+)
+"""What readers are told of `Rounding.difference`."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,10 @@ class Rounding:
     def blur(self) -> float:
         """The typical error that rounding leaves in a mean, in SDs."""
         return 10.0**-self.places / math.sqrt(12) / self.sd
+
+    def difference(self, a: float, b: float) -> float:
+        """A gap or a change is that of its rounded sides. Rounded on its own, it would tell how they were rounded."""
+        return self("estimate", self("estimate", a) - self("estimate", b))
 
     def __call__(self, column: str, value: float) -> float:
         """A number of a result, by the name of its column."""

@@ -16,6 +16,7 @@ from groupscore.lake.runs import Run
 from groupscore.pipeline.cycles.links import TREND
 from groupscore.report.parts import Heading, Listing, Section, bounded, counted
 from groupscore.report.populations import conditions
+from groupscore.report.sections.results import ROUNDED
 from groupscore.report.sections.settings import Used
 from groupscore.report.subject import Subject
 from groupscore.report.tables import Tables
@@ -232,11 +233,8 @@ def _estimates(tables: Tables) -> Iterator[str]:
 
 def _protection(subject: Subject) -> Iterator[str]:
     yield f"A reported group has at least {' and '.join(minimums(subject.settings.reporting))}."
-    yield (
-        "A result that would give a smaller group away by subtraction is withheld too. Results are rounded, and a gap "
-        "or a change between cycles is the difference of its rounded sides, so it may differ from the exact one by a "
-        "unit in the last place."
-    )
+    yield "A result that would give a smaller group away by subtraction is withheld too."
+    yield ROUNDED
 
 
 def _scales(subject: Subject) -> Listing:

@@ -21,8 +21,9 @@ from groupscore.report.tables import MOST_TABLES, Tables, distinct, key_of
 from groupscore.report.withholding import Shown
 from groupscore.study.sections.results import Table
 from groupscore.tabulation.cell_check import BIASED
+from groupscore.tabulation.rounding import DIFFERENCES
 
-ROUNDED = "Results are rounded, and a difference is that of the rounded results. Tests use the unrounded ones."
+ROUNDED = f"Results are rounded. {DIFFERENCES}"
 _OPEN_TABLES, _MOST_IN_ONE_CHART, _MOST_POINTS = 8, 8, 700
 _UNCONDITIONED = "not in the conditioning model: "
 
