@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from groupscore import Study
+from groupscore.report.parts import Item, Section
+from groupscore.report.sections.drift import add_drift
 from groupscore.report.sections.item_flags import remedy
 from groupscore.study.sections.measurement import Calibration
 from support.reports import Written, scored
@@ -39,6 +41,7 @@ def test_uneven_weights_get_advice_that_fits_the_weighting(tmp_path, keys, advic
     [
         ("likely wrong key", {"given": json.dumps({"key": "B"})}, {}, "Correct the `key`"),
         ("likely wrong key", {"given": "{}"}, {}, "came already scored"),
+        ("likely wrong key: able students choose C", {"item": "M35", "given": "{}"}, {}, "choose C on M35."),
         ("misfit", {"estimated": False, "model": "2PL"}, {}, "Consider freeing"),
         ("misfit", {"estimated": True, "model": "Rasch"}, {}, "a model with more parameters"),
         ("misfit", {"estimated": True, "model": "3PL"}, {}, "consider dropping"),
@@ -48,7 +51,13 @@ def test_uneven_weights_get_advice_that_fits_the_weighting(tmp_path, keys, advic
 )
 def test_an_items_advice_fits_how_it_was_scored_and_calibrated(flag, row, calibration, advice):
     subject = SimpleNamespace(settings=SimpleNamespace(calibration=Calibration(**calibration), waves={}))
-    assert advice in remedy(subject, flag.removesuffix(" (FIN)"), [row | {"flags": [flag]}])
+    assert advice in remedy(subject, re.split(r":| \(", flag)[0], [row | {"flags": [flag]}])
+
+
+def test_drift_is_put_down_to_a_wrong_key_in_either_cycle():
+    row = {"item": "M15", "cycle": "2024", "cycles": "2024", "split": True, "flag": "", "drift": 0.3, "p": 0.0}
+    add_drift(section := Section("trend", "Trend"), [row], "cycle", [Item("2022", "m15"), Item("2022", "M35")])
+    assert section.findings[0].detail.endswith("wrong key first, since it looks like drift: m15 in 2022.")
 
 
 def test_the_methods_name_no_file_and_no_student(tmp_path):

@@ -1,12 +1,16 @@
 """Whom each panel describes, and that it has its numbers."""
 
 import re
+import runpy
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
+from groupscore import Study
 from support.explorer import Client
 from support.reports import Written, crossed, printed, scored
+from support.shared import ROOT
 
 PUBLIC = {"sector": "Public"}
 
@@ -138,3 +142,34 @@ def test_a_regions_mean_gives_way_to_its_states_public_schools(tmp_path):
     report = Written(study, tmp_path)
     assert re.findall(r"(\d+) \(\d", panel(report, "by region", "All students")) == ["380", "420"]
     assert "suppressed" not in panel(report, "by state (sector: 1)", "Only students with sector = 1")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("private", [4, 60])
+def test_the_states_gains_are_of_their_population_and_a_regions_do_not_reveal_the_rest(tmp_path, private):
+    """Two regions of two states. The first has so many `private` students, and the second 60."""
+    runpy.run_path(str(ROOT / "conf/waves/simulate.py"))["write"](tmp_path, 40)
+    waves = {path: pd.read_csv(path) for path in tmp_path.glob("202?.csv")}
+    stayers = sorted(set.intersection(*(set(each.student) for each in waves.values())))
+    state = pd.Series(np.arange(len(stayers)) % 4, stayers)
+    others = [*state.index[state == 0][:private], *state.index[state == 2][:60]]
+    for path, each in waves.items():
+        own = each.student.map(state).fillna(1).astype(int)
+        each.assign(state=own, region=own // 2, sector=1 + each.student.isin(others)).to_csv(path, index=False)
+    tables = [{"score": "math_2025", "by": "region"}, {"score": "math_2025", "by": "state", "where": {"sector": 1}}]
+    keys = {"quality.enabled": False, "items": "true_items.csv", "design": {"method": "srs", "jurisdiction": "state"}}
+    keys |= {"tables": tables, "conditioning": {"shape": "normal", "plausible_values": 3, "components": "none"}}
+    (study := Study.load(tmp_path / "study.yaml", keys)).run()
+    report = Written(study, tmp_path)
+    shown = report.text("growth")
+
+    def gains(**options):
+        found = study.growth("math_2025", ["math_2024", "math_2023"], "gain", **options)
+        return [printed(row) for _, row in found.query("term == 'gain'").iterrows()]
+
+    of_states = shown.partition("by state Population The same students throughout: those with sector = 1 and")[2]
+    assert all(each in of_states for each in gains(by="state", where={"sector": 1}))
+    assert gains(by="state")[2] not in of_states.partition("Standard errors")[0]
+    assert "those with sector = 1 and" in report.text("summary")
+    assert ("A group is some jurisdictions but for a few" in shown) == (private == 4)
+    assert all(each in shown.partition("Mean gain, by region")[2] for each in gains(by="region")) == (private == 60)

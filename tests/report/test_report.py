@@ -42,6 +42,8 @@ def test_a_healthy_run_has_every_section_and_no_finding(healthy, tmp_path):
     assert f"state 1 500 20 {weights.sum():,.0f} {500 * (weights**2).sum() / weights.sum() ** 2:.2f}" in report.text(
         "sample"
     )
+    assert "Mean score" not in report.text("information"), "The calibration's mean is not the reported one."
+    assert "weighted, about" in report.text("results") and "Mantel-Haenszel" in report.text("methods")
     assert report.page.count('class="card"') == 24 and "The way to convergence" in report.text("convergence")
     assert "Models 3 one for each state" in report.text("conditioning")
 
@@ -194,6 +196,7 @@ def test_cycles_add_the_trend_and_the_items_that_drift(tmp_path):
         "trend"
     )
     assert report.findings["detail"].str.startswith("item009 (2018)").sum() == 1
+    assert re.search(r"last round's passes\. groupscore run counts them all: \d\d", report.text("convergence"))
     frame = study.trend("composite", a={"sex": 1}, b={"sex": 2})
     chart = chart_of(dict(frame.items()), frame.attrs["asked"])
     assert chart.title.endswith("Female \N{MINUS SIGN} Male") and chart.panels[0].series[0].low is None

@@ -52,6 +52,15 @@ def test_among_many_variables_of_noise_no_gap_is_claimed(tmp_path):
     assert "No gap is clear of chance, among the 48 pairs" in Written(study, tmp_path).text("summary")
 
 
+def test_a_star_under_results_that_is_no_clear_gap_on_the_first_page_is_explained(tmp_path):
+    """The gap by `faint` is 2.2 errors: significant alone, but not as one of four."""
+    names = ["wide", "faint", "none", "nil"]
+    students = crossed(dict.fromkeys(product([0, 1], repeat=4), 26), names, lambda a, b, *_: 500 + 20 * a + 5.8 * b)
+    report = Written(scored(tmp_path, students, variables=dict.fromkeys(names, YES_NO)), tmp_path)
+    assert re.search(r"faint No \N{MINUS SIGN} Yes \S+ \(2\.6\)\*", report.text("results"))
+    assert "no clear gap by faint, none, nil. Results marks a gap by faint as significant" in report.text("summary")
+
+
 def test_a_withheld_group_and_its_cover_are_in_no_gap(tmp_path):
     text = Written(supplied(tmp_path, [2, 40, 60, 80]), tmp_path).text("summary")
     assert "G4 (412) \N{MINUS SIGN} G3 (312) 100 (" in text and not re.search("G1|G2|112|212", text)

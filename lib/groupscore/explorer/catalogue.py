@@ -62,9 +62,7 @@ class Catalogue:
         cutting = {each.name: each for name in columns if (each := self._cutting(name))}
         self.jurisdiction, *self.apart = list(cutting) or [""]
         self.jurisdictions = self._levels_in_all(self.jurisdiction)
-        preset = study.settings.programme
-        are_countries = preset and folded(self.jurisdiction) in map(folded, preset.country)
-        self.noun, self.plural = ("country", "countries") if are_countries else ("jurisdiction", "jurisdictions")
+        self.noun, self.plural = self.published[self.usual_cycle].nouns
         self.all_jurisdictions = Level(None, "All, by population" if self.independent else "All jurisdictions together")
         self.members = self._members(members)
         self.average = self._average() if self.members else None

@@ -65,7 +65,8 @@ def _numbers(answer: Answer) -> list[str]:
 def file_name(answer: Answer, form: str) -> str:
     view, catalogue = answer.view, answer.catalogue
     is_ranking = view.tab == "map" and not tiles(catalogue.jurisdiction, catalogue.jurisdictions).grid
-    words = f"{catalogue.name} {view.score} {view.statistic} {'ranking' if is_ranking else view.tab} run {catalogue.run.run}"
+    tab = "ranking" if is_ranking else view.tab
+    words = f"{catalogue.name} {view.score} {view.statistic} {tab} run {catalogue.run.run}"
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', words).strip('-')}.{form}"
 
 

@@ -26,7 +26,7 @@ def population(subject: Subject, request: Table | None = None, left_out: Iterabl
     if lacking := [reason.removeprefix(_MISSING) for reason in left_out if reason.startswith(_MISSING)]:
         words += f", except those with no value of {' or '.join(lacking)}"
     if pooled := in_words("estimate", {"pool": request.pool}).get("pool"):
-        words += f"; jurisdictions pooled {pooled}"
+        words += f"; {subject.plural} pooled {pooled}"
     return words
 
 

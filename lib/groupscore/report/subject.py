@@ -37,6 +37,15 @@ class Subject:
         """The fewest students that a number may rest on."""
         return self.settings.reporting.min_students
 
+    @property
+    def noun(self) -> str:
+        """As in 'each country'."""
+        return self.published.nouns[0]
+
+    @property
+    def plural(self) -> str:
+        return self.published.nouns[1]
+
     @cached_property
     def items(self) -> PublishedItems | None:
         return PublishedItems(self.published) if "calibrate" in self.run.stages else None

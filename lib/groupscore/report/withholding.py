@@ -81,6 +81,8 @@ def shown_tables(subject: Subject, requests: list[Table], lesser: Sequence[Table
         withheld = {cell for cell, *reasons in zip(cells, secret, small, strict=True) if any(reasons)}
         shown = blanked(result, secret).take(np.array(named, bool))
         asked = in_words("estimate", dict(request), subject.settings, published)
+        if subject.noun == "country" and subject.places and "by" in asked:
+            asked["by"] = re.sub(rf"(?<!\S){re.escape(subject.places[0])}(?!\S)", subject.noun, asked["by"])
         sheet = rounded(Sheet.of(shown.columns, asked), subject, request)
         described = population(subject, request, result.left_out)
         yield Shown(sheet, set(compress(cells, named)), withheld, result.variance, described, list(result.left_out))

@@ -89,6 +89,7 @@ class Preset(Section):
     scores: dict[str, Score] = {}
     country: OneOrMore[str] = []
     countries: dict[str, str] | None = None
+    groups: OneOrMore[str] = []
     where: dict[str, OneOrMore[int | str]] = {}
     needs_link_error: bool = False
     link_sources: dict[int, str] = {}

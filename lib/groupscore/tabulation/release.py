@@ -23,7 +23,7 @@ from groupscore.study.settings import Settings
 from groupscore.tabulation.rounding import Rounding
 from groupscore.tabulation.withholding import FEWEST_STUDENTS, suppressing
 
-_MOST_REPORTING_LEVELS, _MOST_CATEGORIES, _MOST_UNLABELLED = 8, 60, 12
+_MOST_REPORTING_LEVELS, _MOST_CATEGORIES, _MOST_UNLABELLED, _MOST_USUAL = 8, 60, 12, 6
 
 
 class Release(Published):
@@ -73,15 +73,46 @@ class Release(Published):
 
     @cached_property
     def reporting_variables(self) -> list[Variable]:
+        return [*self._named_variables, *self.usual_variables]
+
+    @cached_property
+    def usual_variables(self) -> list[Variable]:
+        """For a study that names none, as a plain file does: the programme's, or else the first that have labels."""
+        if any(folded(each.name) not in self._of_samples for each in self._named_variables):
+            return []
+        preset, drawn = self.settings.programme, self.stages.get("condition")
+        suitable = {
+            folded(each.name): each
+            for each in self.ingested.variables
+            if has_few_levels(each) and may_be_shown(each, self.settings) and folded(each.name) not in self._of_samples
+            if not drawn or each.name in drawn.details["variables"]
+        }
+        own = [suitable[name] for name in map(folded, preset.groups if preset else []) if name in suitable]
+        return own or [each for each in suitable.values() if set(each.levels or []) <= set(each.labels)][:_MOST_USUAL]
+
+    @cached_property
+    def _of_samples(self) -> set[str]:
+        design = self.stated_design
+        return {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}
+
+    @cached_property
+    def nouns(self) -> tuple[str, str]:
+        """What readers call one jurisdiction, and several."""
+        preset, design = self.settings.programme, self.stated_design
+        place = design["jurisdiction"] or next(iter(design["independent"] or []), "")
+        are_countries = preset and folded(place) in map(folded, preset.country)
+        return ("country", "countries") if are_countries else ("jurisdiction", "jurisdictions")
+
+    @cached_property
+    def _named_variables(self) -> list[Variable]:
         """Those that the study tabulates, has as main effects, tests for DIF or labels; else all that it declares."""
-        settings, design = self.settings, self.stated_design
+        settings = self.settings
         names = [name for table in settings.tables for name in table.by]
         for term in settings.conditioning.main:
             names += [term, *(re.sub(r"^C\((.*)\)$", r"\1", factor.strip()) for factor in term.split(":"))]
         names += settings.quality.dif or []
         declared = [each for each in map(self.known, settings.variables) if each and each.role == BACKGROUND]
-        places = {folded(name or "") for name in (design["jurisdiction"], *design["independent"])}
-        if set(map(folded, names)) - places:
+        if set(map(folded, names)) - self._of_samples:
             # Labels are for readers. Gaps by a variable that conditioning lacked would be too small.
             drawn = self.stages.get("condition")
             declared = [each for each in declared if each.labels]

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from groupscore.charts.panels import COLOURS, Bands, Chart, Series
 from groupscore.charts.wording import number
 from groupscore.data.model_choices import of_set
-from groupscore.report.parts import Listing, Section
+from groupscore.report.parts import Listing, Note, Section
 from groupscore.report.subject import Subject
 
 
@@ -29,6 +29,13 @@ def convergence(subject: Subject) -> Section:
     note = "The two stages scale the weights differently, so their log-likelihoods do not compare."
     section.add("Every fit converged.")
     section.add(Listing("", ["Fit", "Passes over the data", "Log-likelihood"], rows, note if len(models) == 1 else ""))
+    if details.get("passes", 0) > max(row["passes"] for row in subscales.values()):
+        section.add(
+            Note(
+                f"Linking calibrates in rounds, with a further pass after each to test for drift. These are the last "
+                f"round's passes. `groupscore run` counts them all: {details['passes']}."
+            )
+        )
     section.checked.append("convergence")
     for name, row in subscales.items():
         if row.get("tilt"):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from groupscore.charts.panels import Bands, Chart, Series
 from groupscore.charts.wording import number, p_value
+from groupscore.common.errors import listing
+from groupscore.common.names import folded
 from groupscore.report.parts import Item, Listing, Section, Urgency, bounded, counted
 from groupscore.report.subject import Row
 from groupscore.study.sections.waves import in_wave
 
 
-def add_drift(section: Section, rows: list[Row], period: str) -> None:
-    """`period` is the word for what each row's `cycle` is: a cycle or a wave."""
+def add_drift(section: Section, rows: list[Row], period: str, miskeyed: Collection[Item] = ()) -> None:
+    """`period` is the word for what each row's `cycle` is: a cycle or a wave. The `miskeyed` only seem to drift."""
     if not rows:
         return
     section.checked.append("item drift")
@@ -32,6 +36,9 @@ def add_drift(section: Section, rows: list[Row], period: str) -> None:
     ):
         if own:
             named = {f"{row['item']} ({row['cycle']})": _item(row, period) for row in own}
+            names = {folded(row["item"]) for row in own}
+            if suspects := [f"{each.name} in {each.cycle}" for each in miskeyed if folded(each.name) in names]:
+                detail += f" Mend the likely wrong key first, since it looks like drift: {listing(suspects)}."
             section.find(urgency, f"{counted(len(own), 'item')} drifted, and {summary}", detail, named)
     stops, kept = list(dict.fromkeys(row["cycle"] for row in rows)), [row for row in rows if not row["split"]]
     series = [

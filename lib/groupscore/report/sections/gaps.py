@@ -43,6 +43,15 @@ class Gaps:
     def title(self) -> str:
         return title_of(self.variable)
 
+    @property
+    def has_star(self) -> bool:
+        """Whether the section of results marks any as significant."""
+        rows = [row for row in self.rows if row["has_reference"]]
+        if not rows:
+            return False
+        sheets = _by_pair(self, rows).values() if self.in_places else [_sheet(self, rows)]
+        return any(sheet.significant().any() for sheet in sheets)
+
 
 def gaps_of(tables: Tables) -> list[Gaps]:
     """Those among all students come first."""
@@ -104,6 +113,8 @@ def _among_all(subject: Subject, gaps: list[Gaps]) -> Block:
     stubs = [Stub(row["a"] + LESS + row["b"], each.title) for each in gaps for row in each.rows]
     rows = [row for each in gaps for row in each.rows]
     chart = under_headings(f"Gaps in the mean of {subject.score}", gaps, stubs[:MOST_ROWS], rows[:MOST_ROWS])
+    if len(gaps) > 1:
+        chart = replace(chart, note=f"{chart.note} Each variable is tested on its own, unlike in the summary.")
     if len(rows) > MOST_ROWS:
         cut = f"These are the first {MOST_ROWS} of {len(rows):,} gaps. `groupscore compare` gives any."
         chart = replace(chart, note=f"{chart.note} {cut}")
@@ -111,18 +122,25 @@ def _among_all(subject: Subject, gaps: list[Gaps]) -> Block:
 
 
 def _in_places(subject: Subject, gaps: Gaps) -> Block:
-    """Each panel is a family of tests."""
-    sheet, panels, note = _sheet(gaps, [row | {"pair": row["a"] + LESS + row["b"]} for row in gaps.rows]), [], ""
+    sheet, panels, note = _sheet(gaps, gaps.rows), [], ""
     ends = np.nan_to_num([sheet.numbers("ci_low"), sheet.numbers("ci_high")])
-    for pair, own in sheet.split(["pair"]).items():
-        tested = replace(own, columns=own.columns | {"p": benjamini_hochberg(own.numbers("p_unadjusted")).tolist()})
-        series = tested.series("", own.texts("place"))
+    for pair, tested in _by_pair(gaps, gaps.rows).items():
+        series = tested.series("", tested.texts("place"))
         panels.append([Intervals(pair, "Gap", [series], 0, span=(ends.min(), ends.max()))])
         note = max(note, _note(tested), key=len)
-    title = f"Gaps in the mean of {subject.score} by {gaps.title}, in each jurisdiction"
+    title = f"Gaps in the mean of {subject.score} by {gaps.title}, in each {subject.noun}"
     if len(sheet) <= _MOST_OPEN_ROWS:
         return About(gaps.means.population, Chart(title, panels, note))
     return Folded(title, [About(gaps.means.population, Chart("", panels, note))])
+
+
+def _by_pair(gaps: Gaps, rows: list[Row]) -> dict[str, Sheet]:
+    """Each pair's gaps in the jurisdictions, which are a family of tests."""
+    sheet = _sheet(gaps, [row | {"pair": row["a"] + LESS + row["b"]} for row in rows])
+    return {
+        pair: replace(own, columns=own.columns | {"p": benjamini_hochberg(own.numbers("p_unadjusted")).tolist()})
+        for pair, own in sheet.split(["pair"]).items()
+    }
 
 
 def _sheet(gaps: Gaps, rows: list[Row]) -> Sheet:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from groupscore.analyses.growth.gains import gains, transitions
 from groupscore.analyses.growth.panel import Panel, Scores
 from groupscore.charts.panels import Bands, Chart, Intervals, Stacks
 from groupscore.charts.sheet import Sheet
+from groupscore.common.arrays import Floats
 from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.report.figures import numbers_of
 from groupscore.report.parts import MOST_ROWS, About, Facts, Section, Urgency, figure
+from groupscore.report.populations import conditions
 from groupscore.report.sections.drift import add_drift
 from groupscore.report.sections.summary import Change
 from groupscore.report.subject import Subject
@@ -28,6 +31,7 @@ from groupscore.tabulation.asked import title_of
 from groupscore.tabulation.differencing import gives_away
 
 _GROUPINGS = 2
+Where = dict[str, list[Any]]
 
 
 def growth(subject: Subject) -> tuple[Section, Change]:
@@ -38,14 +42,19 @@ def growth(subject: Subject) -> tuple[Section, Change]:
             section.add(*_means(subject, scores, waves))
         groupings = [[*subject.apart, each.name] for each in subject.reporting_groups[:_GROUPINGS]]
         for by in dict.fromkeys(map(tuple, [subject.apart, subject.places, *groupings])):
+            is_by_place = list(by) == subject.places
+            where = subject.published.where_of_jurisdictions if by and is_by_place else {}
             try:
-                sheet = _gains(subject, scores, list(by))
+                if not is_by_place and subject.places and not subject.apart and tuple(subject.places) in latest:
+                    _require_unlike_places(subject, scores, by[-1])
+                sheet = _gains(subject, scores, list(by), where)
             except InputError as error:
                 section.find(Urgency.NOTE, f"No gains can be given{' by ' if by else ''}{listing(by)}", str(error))
                 continue
-            section.add(_gain_chart(subject, sheet, scores, waves, by))
+            whom = _of_the_panel(subject, where)
+            section.add(About(whom, _gain_chart(subject, sheet, scores, waves, by)))
             by_term = sheet.split(["term"])
-            latest[by] = by_term.get(f"gain to {scores[-1]}", by_term["gain"]), _of_the_panel(subject)
+            latest[by] = by_term.get(f"gain to {scores[-1]}", by_term["gain"]), whom
         if subject.published.cuts_of(scores[-1]) and not subject.apart:
             try:
                 section.add(_transitions(subject, scores[-2:], waves[-2:]))
@@ -60,8 +69,9 @@ def growth(subject: Subject) -> tuple[Section, Change]:
     return section, Change(waves[-2] if len(waves) > 1 else "", overall, in_places, absent)
 
 
-def _of_the_panel(subject: Subject) -> str:
-    words = "The same students throughout: those with a score in every wave"
+def _of_the_panel(subject: Subject, where: Where | None = None) -> str:
+    chosen = f"{conditions(subject, where)} and " if where else ""
+    words = f"The same students throughout: those with {chosen}a score in every wave"
     return words if subject.settings.attrition is None else f"{words}, weighted to stand for the whole first cohort"
 
 
@@ -82,8 +92,8 @@ def _means(subject: Subject, scores: list[str], waves: list[str]) -> tuple[About
     return About(whom, facts), About(whom, Chart("Mean in each wave", [[panel]]))
 
 
-def _gains(subject: Subject, scores: list[str], by: list[str]) -> Sheet:
-    found = gains(_panel(subject, scores, by), [])
+def _gains(subject: Subject, scores: list[str], by: list[str], where: Where) -> Sheet:
+    found = gains(_panel(subject, scores, by, where), [])
     if by != list(subject.apart):
         _require_no_rest(subject, gains(_panel(subject, scores, list(subject.apart)), []), found)
     p = two_sided_p(*(np.asarray(found.columns[name], float) for name in ("estimate", "se", "df")))
@@ -91,7 +101,7 @@ def _gains(subject: Subject, scores: list[str], by: list[str]) -> Sheet:
     return replace(sheet, columns=sheet.columns | {"p": p.tolist()})
 
 
-def _gain_chart(subject: Subject, sheet: Sheet, scores: list[str], waves: list[str], by: Sequence[str]) -> About:
+def _gain_chart(subject: Subject, sheet: Sheet, scores: list[str], waves: list[str], by: Sequence[str]) -> Chart:
     count, most = len(set(sheet.names(sheet.variables))), MOST_ROWS // len(waves)
     sheet = replace(sheet, columns={name: each for name, each in sheet.columns.items() if name != "p"}).first(most)
     terms = {f"gain to {score}": f"{a} to {b}" for score, (a, b) in zip(scores[1:], pairwise(waves), strict=True)}
@@ -103,8 +113,7 @@ def _gain_chart(subject: Subject, sheet: Sheet, scores: list[str], waves: list[s
     note = "Standard errors are in parentheses."
     if count > most:
         note += f" These are the first {most} of {count:,} groups. `groupscore growth` has all."
-    chart = Chart(f"Mean gain{', by ' if by else ''}{listing(titles)}", [[Intervals("", "Gain", series, 0)]], note)
-    return About(_of_the_panel(subject), chart)
+    return Chart(f"Mean gain{', by ' if by else ''}{listing(titles)}", [[Intervals("", "Gain", series, 0)]], note)
 
 
 def _require_no_rest(subject: Subject, totals: Result, groups: Result) -> None:
@@ -117,7 +126,27 @@ def _require_no_rest(subject: Subject, totals: Result, groups: Result) -> None:
     blur, least = subject.published.rounding(subject.score or "").blur, subject.published.support.reporting.min_students
     for cell, few in (whole - grouped).items():
         if few < least and gives_away(np.array(few), np.array(0), np.array(blur * whole[cell])):
-            raise InputError("A few students lack the variable, and the total less the groups would give them away.")
+            raise InputError("A few students are in no group, and the total less the groups would give them away.")
+
+
+def _require_unlike_places(subject: Subject, scores: list[str], grouping: str) -> None:
+    """A region's gain, less its jurisdictions' for their public schools, is that of its private ones."""
+    everyone = _counts(_panel(subject, scores, [grouping]))
+    shown = _counts(_panel(subject, scores, [*subject.places, grouping], subject.published.where_of_jurisdictions))
+    sizes = _counts(_panel(subject, scores, subject.places, subject.published.where_of_jurisdictions))
+    inside = 2 * shown > sizes[:, None]
+    lost, gained = everyone - (inside * shown).sum(axis=0), (inside * (sizes[:, None] - shown)).sum(axis=0)
+    noise = subject.published.rounding(subject.score or "").blur * everyone
+    if (inside.any(axis=0) & (np.maximum(lost, gained) < subject.least) & gives_away(lost, gained, noise)).any():
+        raise InputError(f"A group is some {subject.plural} but for a few students, whom subtraction would give away.")
+
+
+def _counts(panel: Panel) -> Floats:
+    """The students who have every score, with an axis for each variable."""
+    census, _ = panel.summed(panel.students(panel.scores.outcomes), lambda _: {})
+    counts = np.zeros(census.groups.shape)
+    counts.flat[census.cells] = census.counts
+    return counts
 
 
 def _transitions(subject: Subject, scores: list[str], waves: list[str]) -> About:
@@ -132,8 +161,8 @@ def _transitions(subject: Subject, scores: list[str], waves: list[str]) -> About
     return About(f"Students with a score in both {waves[0]} and {waves[1]}", chart, [(panel, numbers_of(panel))])
 
 
-def _panel(subject: Subject, scores: list[str], by: list[str]) -> Panel:
-    return Panel(subject.published, subject.published.select({}, by), Scores.of(subject.published, scores))
+def _panel(subject: Subject, scores: list[str], by: list[str], where: Where | None = None) -> Panel:
+    return Panel(subject.published, subject.published.select(where or {}, by), Scores.of(subject.published, scores))
 
 
 def _shown(subject: Subject, result: Result, statistic: str) -> Sheet:

@@ -40,9 +40,9 @@ def information(subject: Subject, run: PublishedItems) -> Section:
         scores, errors = run.scales.location[index] + scale * theta, abs(scale) / np.sqrt(np.maximum(found, 1e-12))
         places = decimals(errors[[_MEAN]])
         lines.append(Series(name, scores, found, marked=False))
-        numbers = [scores[_MEAN], scores[np.argmax(found)], *errors[[_LOW, _MEAN, _HIGH]]]
+        numbers = [scores[np.argmax(found)], *errors[[_LOW, _MEAN, _HIGH]]]
         cells.append([name, number(met.sum(), 1), *(number(each, places) for each in numbers)])
-    heads = ["Subscale", "Items a student met", "Mean score", "Most information at"]
+    heads = ["Subscale", "Items a student met", "Most information at"]
     heads += ["Error 2 SD below", "Error at the mean", "Error 2 SD above"]
     note = (
         "An error is one student's, in score points, from that subscale's items alone. It is large by design where "

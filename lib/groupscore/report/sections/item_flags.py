@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 import pyarrow as pa
 
-from groupscore.report.parts import Urgency
+from groupscore.common.errors import listing
+from groupscore.report.parts import MOST_NAMED_ITEMS, Urgency
 from groupscore.report.subject import Row, Subject
 
 FINDINGS = {
@@ -19,6 +21,7 @@ FINDINGS = {
     "everyone has the same score": (Urgency.NOTE, "on which everyone has the same score"),
 }
 """By the start of a flag."""
+_CHOICE = ": able students choose "
 _REMEDIES = {
     "displaced": "Look for exposure or a change, and consider freeing the item.",
     "often": "Check the timing and the layout.",
@@ -50,10 +53,18 @@ def item_rows(subject: Subject, table: pa.Table, of_field_test: bool = False) ->
 def remedy(subject: Subject, start: str, rows: list[Row]) -> str:
     """For the items that have one of the `FINDINGS`."""
     if start == "likely wrong key":
-        return _for_a_wrong_key(rows)
+        return " ".join([*_likely_keys(rows), _for_a_wrong_key(rows)])
     if start == "negative slope":
         return f"Abler students do worse. {_for_a_wrong_key(rows)}"
     return _for_misfit(subject, rows) if start == "misfit" else _REMEDIES.get(start, "")
+
+
+def _likely_keys(rows: list[Row]) -> Iterator[str]:
+    chosen = [
+        f"{flag.partition(_CHOICE)[2]} on {row['item']}" for row in rows for flag in row["flags"] if _CHOICE in flag
+    ]
+    if chosen:
+        yield f"Able students choose {listing(chosen, MOST_NAMED_ITEMS)}."
 
 
 def _for_a_wrong_key(rows: list[Row]) -> str:

@@ -72,10 +72,7 @@ def largest_gaps(tables: Tables, every: list[Gaps]) -> Iterator[Block]:
     gaps = [each for each in every if each.in_places == bool(subject.apart)]
     found = ranked(gaps, subject.settings.reporting.confidence)
     if not tables.groupings:
-        yield (
-            "No groups were compared, since the study names no variable of a few groups. Add a table by one to "
-            "`tables`."
-        )
+        yield f"No groups were compared, since no variable of a few groups is named or labelled. {_naming(tables)}"
     elif not _pairs(gaps):
         yield "No gap can be given."
     elif not found:
@@ -84,6 +81,11 @@ def largest_gaps(tables: Tables, every: list[Gaps]) -> Iterator[Block]:
         yield from _shown(tables, found[:_MOST_SHOWN], gaps)
     if rest := " ".join(_the_rest(tables, gaps, found)):
         yield Note(rest)
+
+
+def _naming(tables: Tables) -> str:
+    table = f"{{score: {tables.subject.score}, by: [{', '.join([*tables.subject.apart, 'VARIABLE'])}]}}"
+    return f'Name one in the study\'s `tables`, or with `--set "tables=[{table}]"`.'
 
 
 def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[Block]:
@@ -106,7 +108,7 @@ def _shown(tables: Tables, found: list[Largest], gaps: list[Gaps]) -> Iterator[B
         for own, row, _ in found
     ]
     chart = under_headings("", gaps, stubs, [each.row for each in found])
-    pairs = counted(_pairs(gaps), "pair") + (" of groups within jurisdictions" if where else " of groups")
+    pairs = counted(_pairs(gaps), "pair") + (f" of groups within {tables.subject.plural}" if where else " of groups")
     method = "Each group's mean follows its name. A gap does not show its cause."
     if _pairs(gaps) > 1:
         method = (
@@ -125,6 +127,11 @@ def _the_rest(tables: Tables, gaps: list[Gaps], found: list[Largest]) -> Iterato
         yield f"There are also clear gaps by {listing(smaller)}."
     if found and (unclear := [title for title in compared if title not in clear]):
         yield f"With all those comparisons allowed for, there is no clear gap by {listing(unclear)}."
+    if marked := [each.title for each in gaps if each.title not in clear and each.has_star]:
+        yield (
+            f"Results marks a gap by {listing(marked)} as significant, because its tests take one variable at a time. "
+            "This page's test is stricter, since it searches them all."
+        )
     if partial := [each.title for each in gaps if 0 < len(_measured(each)) < len(each.rows)]:
         yield f"Some groups of {listing(partial)} are withheld, or have no standard error, and were not compared."
     if lacking := [title for title in map(title_of, tables.groupings.values()) if title not in compared]:
@@ -133,3 +140,5 @@ def _the_rest(tables: Tables, gaps: list[Gaps], found: list[Largest]) -> Iterato
     varied = (each for each in others if each.levels is None or len(each.levels) > 1)
     if many := [title_of(each) for each in varied if each.name not in tables.groupings]:
         yield f"Not compared, for having too many values: {listing(many)}. A table by groups of one would bring it in."
+    if usual := [title_of(each) for each in tables.subject.published.usual_variables]:
+        yield f"No reporting variable was named, so the report took {listing(usual)}. {_naming(tables)}"

@@ -23,6 +23,7 @@ from groupscore.report.tables import Tables
 from groupscore.study.cycles import Cycles
 from groupscore.study.scale_table import ScaleTable
 from groupscore.study.sections.measurement import Match
+from groupscore.tabulation.asked import title_of
 from groupscore.tabulation.withholding import minimums
 
 _TREATMENTS = {"fractional": "as fractionally correct", "wrong": "as wrong", "missing": "as missing"}
@@ -46,6 +47,7 @@ def methods(tables: Tables, whole: Run, cycles: Cycles | None) -> Section:
         "Items and calibration": _calibration(used),
         "Population model and plausible values": _conditioning(used),
         "Linking": _linking(used, whole),
+        "Differential item functioning": _dif(tables.subject),
         "Questionnaire indices": _indices(tables.subject),
         "Estimates, errors and tests": _estimates(tables),
         "Protection of small groups": _protection(tables.subject),
@@ -62,7 +64,7 @@ def methods(tables: Tables, whole: Run, cycles: Cycles | None) -> Section:
 def _students(used: Used) -> Iterator[str]:
     subject, settings = used.subject, used.subject.settings
     ingested, design = subject.published.ingested, subject.published.stated_design
-    places = f" in {len(ingested.samples):,} jurisdictions" if len(ingested.samples) > 1 else ""
+    places = f" in {len(ingested.samples):,} {subject.plural}" if len(ingested.samples) > 1 else ""
     yield f"The results rest on {counted(ingested.students, 'student')}{places}."
     if used.holds("students.where") and (chosen := conditions(subject, settings.students.where)):
         yield f"The study keeps the students with {chosen}."
@@ -74,7 +76,7 @@ def _students(used: Used) -> Iterator[str]:
     if steps := [kind for kind in steps if kind != "input"]:
         yield f"The weights were built in these steps: {', '.join(steps)}."
     elif design["weight"]:
-        yield f"The weights came with the data, in `{design['weight']}`."
+        yield f"The weights came with the data, in the column `{design['weight']}`."
     elif not subject.published.weighted:
         yield "Every student has the same weight."
     if subject.published.design.count:
@@ -83,7 +85,7 @@ def _students(used: Used) -> Iterator[str]:
 
 def _built_replicates(design: dict[str, object]) -> str:
     parts = {"strata": design["stratum"], "sampling units": design["unit"] or design["school"]}
-    columns = " and ".join(f"the {what} in `{column}`" for what, column in parts.items() if column)
+    columns = " and ".join(f"the {what} in the column `{column}`" for what, column in parts.items() if column)
     return f"The replicate weights were built from {columns}."
 
 
@@ -147,7 +149,8 @@ def _conditioning(used: Used) -> Iterator[str]:
     each = f", fitted apart for each {details['by']}" if details["by"] else ""
     yield f"The population model is a latent regression of all the subscales together, with the items held{each}."
     if settings.conditioning.main and used.holds("conditioning.main"):
-        yield f"Its stated main effects are {listing(settings.conditioning.main, 40)}."
+        terms = (_in_words(subject, term) for term in settings.conditioning.main)
+        yield f"Its stated main effects are {listing(terms, 40)}."
     if any(row["components"] for row in models):
         yield "Other variables enter as principal components."
     if schools := {row["school_effects"] for row in models} - {None, "", "none"}:
@@ -168,6 +171,21 @@ def _conditioning(used: Used) -> Iterator[str]:
             yield "The reporting scale was set to match the mean and SD of the supplied scores."
         elif origin == "sample":
             yield "These students set the origin and unit of the reporting scale."
+
+
+def _in_words(subject: Subject, term: str) -> str:
+    variable = subject.published.known(term)
+    return f"{title_of(variable)} (`{term}`)" if variable and title_of(variable) != variable.name else term
+
+
+def _dif(subject: Subject) -> Iterator[str]:
+    if rows := subject.rows("quality", "item_dif"):
+        variables = listing(_in_words(subject, name) for name in dict.fromkeys(row["variable"] for row in rows))
+        yield (
+            f"Items were tested for DIF by {variables}, with students matched on their total in the item's subscale. "
+            "The statistic is the Mantel-Haenszel D-DIF, or with partial credit the standardised mean difference, "
+            "corrected for the total's unreliability."
+        )
 
 
 def _linking(used: Used, whole: Run) -> Iterator[str]:

@@ -75,7 +75,7 @@ def _key_figures(tables: Tables) -> About:
         for name, sheet in ((f"Mean of {tables.subject.score}", mean.sheet), ("Standard deviation", sd.sheet))
     ]
     students, represented = mean.sheet.numbers("n")[0], mean.sheet.numbers("weighted_n")[0]
-    under = f"weighted, {number(represented, 0)}" if np.isfinite(represented) else ""
+    under = f"weighted, about {number(represented, 0)}" if np.isfinite(represented) else ""
     return About(mean.population, Facts([*entries, ("Students", number(students, 0), under)]))
 
 

@@ -40,7 +40,7 @@ def sample(subject: Subject) -> Section:
     if design["school"]:
         facts.append(("Schools", f"{schools.sum():,.0f}", ""))
     if len(samples) > 1:
-        facts.append(("Jurisdictions", f"{len(samples):,}", ""))
+        facts.append((subject.plural.capitalize(), f"{len(samples):,}", ""))
     replicates = subject.published.design.count
     if replicates:
         facts.append(("Replicate weights", f"{replicates:,}", method_in_words(design["method"])))
@@ -56,7 +56,7 @@ def sample(subject: Subject) -> Section:
             Series(name, ["Students"], [share], texts=[f"{share:.1f}"])
             for name, share in zip(_BANDS, shares, strict=True)
         ]
-        title = f"Size of the weights, against the mean{' of their jurisdiction' if len(samples) > 1 else ''}"
+        title = f"Size of the weights, against the mean{f' of their {subject.noun}' if len(samples) > 1 else ''}"
         section.add(Chart(title, [[Stacks("", "Percent of students", series)]], "In percent of the students."))
 
     names = [
@@ -73,7 +73,7 @@ def sample(subject: Subject) -> Section:
         note = "Effective students allow for unequal weights, and not for clustering."
         if hidden.any():
             note += f" ‡ Fewer than {subject.least} students, or it would reveal such a count."
-        section.add(bounded(Listing("Jurisdictions", ["Jurisdiction", *columns], cells, note)))
+        section.add(bounded(Listing(subject.plural.capitalize(), [subject.noun.capitalize(), *columns], cells, note)))
     section.checked.append("the spread of the weights")
     if uneven := [name for name, each in zip(names, effect, strict=True) if each > _UNEVEN]:
         # Among many jurisdictions a few have an unlucky draw, and their standard errors say so.

@@ -46,7 +46,8 @@ def summary(tables: Tables, gaps: list[Gaps], change: Change) -> Section:
         return section
     section.add(Heading("The result"), *_result(tables))
     section.add(
-        Heading(f"The change since {change.since}" if change.since else "The change"), *_change(change, subject.score)
+        Heading(f"The change since {change.since}" if change.since else "The change"),
+        *_change(change, subject.score, subject.published.nouns),
     )
     section.add(Heading("The largest gaps"), *largest_gaps(tables, gaps), Note(ROUNDED))
     return section
@@ -60,9 +61,9 @@ def _result(tables: Tables) -> Iterator[Block]:
     ranges = [each for table in ranged if (each := _Range.of(tables[table]))]
     if ranges and subject.apart:
         first, *ranges = ranges
-        yield About(first.means.population, first.facts())
+        yield About(first.means.population, first.facts(subject.plural))
     for whom, own in groupby(ranges, lambda each: each.means.population):
-        yield About(whom, " ".join(each.sentence() for each in own))
+        yield About(whom, " ".join(each.sentence(subject.plural) for each in own))
     if chosen := conditions(subject, subject.settings.students.where):
         yield Note(f"“All students” are those of the study, which keeps the students with {chosen}.")
 
@@ -127,29 +128,29 @@ class _Range:
             (int(row), listing(compress(names, values == values[row]), 2)) for row in (values.argmin(), values.argmax())
         ]
 
-    def facts(self) -> Facts:
+    def facts(self, plural: str) -> Facts:
         (lowest, low), (highest, high), score = *self.ends(), self.known.asked["score"]
         return Facts(
             [
                 _figure(f"Highest mean of {score}: {high}", self.known, highest),
                 _figure(f"Lowest mean of {score}: {low}", self.known, lowest),
-                ("Jurisdictions", self.count, "with no overall result"),
+                (plural.capitalize(), self.count, "with no overall result"),
             ]
         )
 
-    def sentence(self) -> str:
+    def sentence(self, plural: str) -> str:
         values, asked = self.known.numbers("estimate"), self.known.asked
         low, high = (f"{number(values[row], asked['places'])} ({names})" for row, names in self.ends())
-        return f"In {self.count} jurisdictions, the mean of {asked['score']} runs from {low} to {high}."
+        return f"In {self.count} {plural}, the mean of {asked['score']} runs from {low} to {high}."
 
 
-def _change(change: Change, score: str) -> Iterator[Block]:
+def _change(change: Change, score: str, nouns: tuple[str, str]) -> Iterator[Block]:
     if change.overall:
         sheet, population = change.overall
         yield About(population, _overall_change(sheet, score))
     if change.in_places:
         sheet, population = change.in_places
-        yield About(population, _changes_in_places(sheet, score))
+        yield About(population, _changes_in_places(sheet, score, nouns))
     if change.absent:
         yield change.absent
 
@@ -174,7 +175,7 @@ def _overall_change(sheet: Sheet, score: str) -> str:
     return f"{words} Flags: {flags}." if flags else words
 
 
-def _changes_in_places(sheet: Sheet, score: str) -> str:
+def _changes_in_places(sheet: Sheet, score: str, nouns: tuple[str, str]) -> str:
     names, size = np.array(sheet.names(sheet.variables)), sheet.numbers("estimate")
     is_exact = sheet.numbers("se") == 0
     is_known = np.isfinite(sheet.numbers("p")) | is_exact
@@ -186,7 +187,7 @@ def _changes_in_places(sheet: Sheet, score: str) -> str:
             f"{verb} in {marked.sum()} ({listing(largest_first, _MOST_PLACES)})" if marked.any() else f"{verb} in none"
         )
     words = (
-        f"Of {counted(int(is_known.sum()), 'jurisdiction')}, the mean of {score} {parts[0]}, {parts[1]}, "
+        f"Of {counted(int(is_known.sum()), *nouns)}, the mean of {score} {parts[0]}, {parts[1]}, "
         f"and did not clearly change in {(is_known & ~is_clear).sum() or 'none'}."
     )
     return words if is_known.all() else f"{words} No change can be given for {(~is_known).sum()} more."

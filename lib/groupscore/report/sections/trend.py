@@ -17,7 +17,7 @@ from groupscore.lake.lake import Lake
 from groupscore.lake.runs import Run
 from groupscore.pipeline.cycles.links import TREND
 from groupscore.report.figures import figure_of
-from groupscore.report.parts import MOST_ROWS, About, Block, Facts, Listing, Note, Section, Urgency, figure
+from groupscore.report.parts import MOST_ROWS, About, Block, Facts, Item, Listing, Note, Section, Urgency, figure
 from groupscore.report.populations import population
 from groupscore.report.sections.drift import add_drift
 from groupscore.report.sections.summary import NO_EARLIER_CYCLE, Change
@@ -55,7 +55,13 @@ def trend(
     note = "The other sections are about one cycle. `--set cycle=NAME` gives another's report."
     section.add(Listing("Cycles", ["Cycle", "Students", "Items"], rows, note))
     drift = [row | {"cycle": name} for name, each in subjects.items() for row in each.rows("calibrate", "drift")]
-    add_drift(section, drift, "cycle")
+    miskeyed = [
+        Item(name, row["item"])
+        for name, each in subjects.items()
+        for row in each.rows("quality", "item_statistics")
+        if "likely wrong key" in row["flag"] and row["n"] >= each.least
+    ]
+    add_drift(section, drift, "cycle", dict.fromkeys(miskeyed))
     return section, _since_last(subject, cycles, found)
 
 

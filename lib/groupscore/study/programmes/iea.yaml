@@ -10,6 +10,8 @@ rules:
 samplings:
   - {weight: TOTWGT, stratum: JKZONE, unit: JKREP, id: IDSTUD, school: IDSCHOOL}
   - {weight: SCHWGT, stratum: JKCZONE, unit: JKCREP}
+# Sex, and the books at home in grades 4 and 8.
+groups: [ITSEX, ASBG04, BSBG04]
 country: IDCNTRY
 # Beside ISO 3166.
 countries:

@@ -9,6 +9,8 @@ rules:
 samplings:
   # No count: fewer of Fay's 80 replicates give a noisier variance, but not a smaller one.
   - {weight: W_FSTUWT, replicates: [W_FSTURWT*, W_FSTR*], id: [CNTSTUID, STIDSTD], school: [CNTSCHID, SCHOOLID]}
+# Sex and immigrant background.
+groups: [ST004D01T, IMMIG]
 country: [CNT, CNTRYID]
 # Beside ISO 3166.
 countries:
