@@ -165,6 +165,16 @@ def test_search_forgives_wording_even_if_its_reply_is_late(on_primer, page):
 
 
 @pytest.mark.slow
+def test_search_puts_a_groups_name_before_a_match_within_a_word(small_study, page, tmp_path):
+    variables = {"sex": {"label": "Ethnicity"}, "kind": {"label": "Place", "labels": {1: "City"}}}
+    (study := small_study(tmp_path, variables=variables)).run()
+    with study.explore(0) as server:
+        Client(server).open(page)
+        page.get_by_role("combobox", name="Variables").fill("city")
+        expect(page.locator("#list-by li:visible span")).to_have_text(["Place", "Ethnicity"])
+
+
+@pytest.mark.slow
 def test_the_chart_of_percentages_has_every_group(on_primer, primer, page):
     on_primer.open(page, "statistic=percent&by=SDRACEM")
     expected = primer().estimate(statistic="percent", by="SDRACEM")

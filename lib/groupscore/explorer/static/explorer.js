@@ -142,20 +142,23 @@ function setUpPicker(picker) {
     activate(offered[0]);
   }
 
-  // Parts of words are found here at once. Failing that, the server forgives endings, slips and other words for the same.
+  // The starts of words are found here at once. Failing that, the server forgives endings, slips and other words for the
+  // same, and knows the groups. Its finds go before those within a word, as a group "City" does before "Ethnicity".
   function open() {
     const text = input.value;
     const words = plain(text).split(/\s+/);
-    const found = [...options.keys()].filter((value) =>
-      words.every((word) => plain(options.get(value).textContent).includes(word)),
-    );
+    const having = (start) =>
+      [...options.keys()].filter((value) =>
+        words.every((word) => ` ${plain(options.get(value).textContent)}`.includes(start + word)),
+      );
+    const inOrder = (first) => [...new Set([...first, ...having("")])].filter((value) => options.has(value));
     searching = null;
-    if (found.length || !search) return offer(found);
+    if (having(" ").length || !search) return offer(inOrder(having(" ")));
     activate(null);
     const own = (searching = fetch(`${search}?${new URLSearchParams({ words: text })}`)
       .then((reply) => reply.json())
       .catch(() => [])
-      .then((values) => searching === own && offer(values.filter((value) => options.has(value)))));
+      .then((values) => searching === own && offer(inOrder(values))));
   }
 
   async function enter() {
