@@ -17,7 +17,7 @@ from groupscore.tabulation.tabulation import Tabulation, tabulate
 _STEPS_IN_AN_SD = 20
 """At least. Scales with an SD of 20 to 200, as NAEP's, PISA's and TIMSS's are, get whole numbers."""
 DIFFERENCES = (
-    "A gap or a change is the difference of its rounded sides, so it can be a unit in the last place from the "
+    "A gap or a change is the difference of its rounded sides, so it can differ in the last place from the "
     "unrounded one, which the tests use."
 )
 """What readers are told of `Rounding.difference`."""

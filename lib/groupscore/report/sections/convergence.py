@@ -32,8 +32,8 @@ def convergence(subject: Subject) -> Section:
     if details.get("passes", 0) > max(row["passes"] for row in subscales.values()):
         section.add(
             Note(
-                f"Linking calibrates in rounds, with a further pass after each to test for drift. These are the last "
-                f"round's passes. `groupscore run` counts them all: {details['passes']}."
+                f"Linking calibrates in rounds, with a further pass after each to test for drift. The table has the "
+                f"last round's passes. `groupscore run` counts them all: {details['passes']}."
             )
         )
     section.checked.append("convergence")
