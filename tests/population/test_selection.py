@@ -208,12 +208,15 @@ def test_many_main_effects_do_not_lower_the_correlations():
 
 
 def test_many_main_effects_with_their_spreads_do_not_widen_the_values():
-    sample = Sample(1500, questions=0)
-    sample.variables |= {f"t{n}": sample.random.integers(0, 2, 1500) for n in range(50)}
-    (draws,) = condition(*sample.inputs(main=list(sample.variables), selection="none", draws=100))[1].batches
-    assert draws.values.std(axis=0).mean() == pytest.approx(
-        np.sqrt(draws.mean.var() + draws.covariance.mean()), abs=0.006
-    )
+    def widening(seed):
+        sample = Sample(1500, questions=0, seed=seed)
+        sample.variables |= {f"t{n}": sample.random.integers(0, 2, 1500) for n in range(50)}
+        inputs = sample.inputs(main=list(sample.variables), selection="none", draws=100, seed=seed)
+        (draws,) = condition(*inputs)[1].batches
+        return draws.values.std(axis=0).mean() - np.sqrt(draws.mean.var() + draws.covariance.mean())
+
+    # One sample's has an SD of 0.004. Without the narrowing it is 0.025.
+    assert abs(np.mean([widening(seed) for seed in (1, 2, 3)])) < 0.006
 
 
 def test_a_small_effect_in_every_jurisdiction_is_shared_whatever_its_reference():
