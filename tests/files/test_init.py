@@ -126,3 +126,10 @@ def test_a_programmes_dataframe_gets_its_preset(tmp_path):
     init(students, tmp_path / "study.yaml")
     settings = Study.load(tmp_path / "study.yaml", students=students).settings
     assert (settings.preset, settings.students.id) == ("timss", "IDSTUD")
+
+
+def test_the_draft_finds_names_with_spaces_and_lists_the_numbers_to_declare(tmp_path):
+    (tmp_path / "a.csv").write_text("Student ID,State,Final Wt,sex,ses,books,M01,M02\n1,NV,2,F,-0.5,3,0,1\n")
+    text = " ".join(init(tmp_path / "a.csv", method="srs").replace("#", "").split())
+    assert "id: Student ID" in text and "add `jurisdiction: State`" in text
+    assert "They are: ses, books, M*." in text

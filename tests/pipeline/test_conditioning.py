@@ -44,6 +44,15 @@ def test_aliased_predictors_are_dropped_and_listed(conditioned, caplog):
     pd.testing.assert_frame_equal(study.export("scores"), expected, atol=5e-5, rtol=0)
 
 
+def test_the_run_names_the_numbers_that_it_leaves_out_and_no_hash_of_a_school(conditioned, caplog):
+    few = {"school": lambda rows: rows["stratum"] % 4, "private": lambda rows: (rows["stratum"] % 4 == 0) * 1}
+    numbers = {"books": lambda rows: rows.index % 5, "pretest": lambda rows: rows.index * 0.5, "year": 2024}
+    stated = {"main": ["private"], "exclude": ["pretest"], "shape": "normal"}
+    model = conditioned({"conditioning": stated}, **few, **numbers).export("models").iloc[0]
+    assert "that the study does not declare: books. " in caplog.text and "books" not in model["variables"]
+    assert model["aliased"] == "a school's effect" and "dropped: a school's effect." in caplog.text
+
+
 @pytest.mark.parametrize(("shape", "tolerance"), [("normal", 1e-7), ("learnt", 0.05)])
 def test_a_student_without_responses_is_drawn_from_the_conditional_prior(simulated, conditioned, shape, tolerance):
     blank = {item: lambda rows, item=item: rows[item].mask(rows.index % 3 == 0) for item in simulated.items["item"]}

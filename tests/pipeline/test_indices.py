@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from groupscore import InputError, Study
 from support.shared import shared
+from support.studies import through_csv
 
 CENSUS = {"method": "census"}
 COUNTRIES = CENSUS | {"weight": "w", "jurisdiction": "country", "independent": ["country"]}
@@ -139,6 +140,7 @@ def test_exported_parameters_give_other_students_the_same_scale(students, tmp_pa
         (students["country"] == "C").to_numpy(),
     )
     first.export("index_items", out=tmp_path / "given.csv")
+    assert all(len(through_csv(first, table, tmp_path)) for table in ("indices", "index_items", "index_fit"))
     second = opened(
         students[later], index | {"parameters": tmp_path / "given.csv"}, COUNTRIES, overrides={"students.id": "id"}
     )

@@ -6,7 +6,7 @@ import pytest
 from groupscore import InputError, Study
 from scipy.special import expit
 from support.shared import shared
-from support.studies import plain_study
+from support.studies import plain_study, through_csv
 
 NAMES = [f"q{index}" for index in range(20)]
 ITEMS = pd.DataFrame({"item": NAMES, "subscale": "t", "model": "2PL"})
@@ -299,7 +299,7 @@ def test_groups_of_two_variables_with_reporting_scales_and_a_field_test(tmp_path
     keys = {"variables": {"country": {"labels": {"B": "Bee"}}}, "reporting_scales": ["content"]} | QUICK
     study = plain_study(tmp_path, students, items=items, calibration=calibration, **keys)
     study.run()
-    assert study.export("unique_items")["status"].tolist() == ["unique"] * 9 + ["dropped"]
+    assert through_csv(study, "unique_items", tmp_path)["status"].tolist() == ["unique"] * 9 + ["dropped"]
     gap = students.groupby("country")["theta"].mean().diff()["B"]
     assert study.estimate("first", by="country")["estimate"].diff()[1] == pytest.approx(gap, abs=0.12)
     assert study.export("items", where={"item": "q19"})["b"].item() == pytest.approx(B[19], abs=0.15)

@@ -3,6 +3,8 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from groupscore import Study
 from groupscore.cli.main import main
 from groupscore.simulation.assessment import AssessmentPlan, simulate_assessment
@@ -29,6 +31,16 @@ def plain_study(folder, students, engine=None, **keys):
     """A study of a DataFrame or file; a simple random sample unless `design` says otherwise."""
     content = {"students": students if isinstance(students, dict) else {"path": students}, "design": {"method": "srs"}}
     return Study(content | keys, folder=folder, engine=engine)
+
+
+def through_csv(study, table, folder, *columns):
+    """An export, whose cells must be plain, as it comes back from a CSV file."""
+    frame = study.export(table, *columns)
+    assert not any(isinstance(cell, bytes | list | dict | np.ndarray) for cell in frame.to_numpy().ravel())
+    study.export(table, *columns, out=folder / f"{table}.csv")
+    back = pd.read_csv(folder / f"{table}.csv")
+    assert list(back) == list(frame) and len(back) == len(frame)
+    return back
 
 
 def by_term(table):

@@ -7,7 +7,7 @@ from groupscore.charts.output import FORMATS as CHARTS
 from groupscore.common.errors import InputError
 from groupscore.files.writers.choice import FORMATS, format_of, write_table
 from groupscore.files.writers.safety import whole_or_nothing
-from groupscore.files.writers.text import WRITERS
+from groupscore.files.writers.text import WRITERS, write_text
 from groupscore.results.result import Result
 
 # A paper's table may also be .html or .xlsx, but without `paper` those are a chart and the plain data.
@@ -42,8 +42,7 @@ def emit(result: Result, form: str | None, out: Path | None) -> None:
     elif out is None:
         WRITERS[form](result, sys.stdout)
     elif form in WRITERS:
-        with whole_or_nothing(out) as target, target.open("w", encoding="utf-8", newline="") as file:
-            WRITERS[form](result, file)
+        write_text(result, out, form)
     elif form in CHARTS:
         from groupscore.charts.choice import chart_of
         from groupscore.charts.output import content_of

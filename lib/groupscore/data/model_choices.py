@@ -36,6 +36,12 @@ def of_set(rows: list[Row], column: str = "") -> list[Row]:
     return [row for row in rows if (row.get("reporting_scales") or "") == column]
 
 
+def aliased_in(row: Row) -> list[str]:
+    """The predictors that were dropped. A model knows a school only by a hash, which would tell a reader nothing."""
+    names = row["aliased"] or []
+    return list(dict.fromkeys("a school's effect" if name.startswith("(school)=") else name for name in names))
+
+
 def effects_of(row: Row) -> list[Effect]:
     return [Effect(*each) for each in json.loads(row.get("effects") or "[]")]
 

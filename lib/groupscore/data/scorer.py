@@ -129,23 +129,25 @@ class Scorer:
         return table.filter(code != _ABSENT)
 
     def counts(self, table: pa.Table) -> Sums:
-        """How often each item got each code among students with a weight, and two sums for checking the items.
+        """How often each item got each code among students with a weight, and three sums for checking the items.
 
-        `signatures` are equal for items to which the same students gave the same codes. `uncounted` (item, score
-        rounded up) has the scores that the codes' counts miss: fractions, and those of students with no weight.
+        `signatures` are equal for items to which the same students gave the same codes, and `takers` for those that
+        the same students took. `uncounted` (item, score rounded up) has the scores that the codes' counts miss:
+        fractions, and those of students with no weight.
         """
         offsets, items = unpacked(table["items"], np.uint16)
         codes, scores = unpacked(table["codes"], np.uint8)[1], unpacked(table["scores"], np.float32)[1]
         weighted, lengths, count = values_of(table["weight"]) > 0, np.diff(offsets), len(self.names)
         counted, cells = np.repeat(weighted, lengths), items.astype(np.intp) * self.width + codes
-        marks = np.repeat(values_of(table[KEY]) * weighted / 2.0**63, lengths) * self._marks.ravel()[cells]
+        students = np.repeat(values_of(table[KEY]) * weighted / 2.0**63, lengths)
         # A plain file's scores may be higher than any that an item model takes.
         odd = ((scores > np.floor(scores)) | (~counted & (scores > 0))) & (scores <= limits.ITEM_CATEGORIES - 1)
         uncounted = np.zeros((count, limits.ITEM_CATEGORIES), int)
         uncounted[items[odd], np.ceil(scores[odd]).astype(int)] = 1
         return {
             "codes": np.bincount(cells, counted, count * self.width).reshape(count, -1).astype(int),
-            "signatures": np.bincount(items, marks, count),
+            "signatures": np.bincount(items, students * self._marks.ravel()[cells], count),
+            "takers": np.bincount(items, students, count),
             "uncounted": uncounted,
         }
 

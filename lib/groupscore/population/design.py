@@ -112,8 +112,9 @@ def _require_responses(outline: Sums, subscales: list[str]) -> None:
         if count < LEAST_STUDENTS:
             raise NoUsableDataError(
                 f"Only {count} students with a positive weight answered an item of subscale '{name}', and a "
-                f"conditioning model needs {LEAST_STUDENTS}. Leave the subscale out, or pool students with "
-                "conditioning.by."
+                f"conditioning model needs {LEAST_STUDENTS}. Check that their responses are there and their "
+                "jurisdiction is spelt rightly. If they are so few, pool them with others by conditioning.by "
+                "(docs/scaling.md#conditioning)."
             )
 
 

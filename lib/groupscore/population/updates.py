@@ -79,8 +79,9 @@ class Accelerated(Update):
 
     def diagnosis(self) -> str:
         return (
-            f"it still moves by {self.movement:.2g}. A small group with every answer right or wrong does this: merge "
-            "it, or raise conditioning.max_passes."
+            f"it still moves by {self.movement:.2g}. Students with every answer right or wrong do this. Check that "
+            "their responses were delivered and scored rightly, and merge a small group of them with another. If the "
+            "movement is small, raise conditioning.max_passes."
         )
 
 

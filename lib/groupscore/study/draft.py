@@ -9,13 +9,15 @@ import textwrap
 from pathlib import Path
 from typing import Any, get_args
 
+import pyarrow as pa
 import yaml
 
 from groupscore.common.addresses import is_url
 from groupscore.common.errors import listing
-from groupscore.common.names import one_of
+from groupscore.common.names import one_of, spelt
 from groupscore.files.readers import open_sources
 from groupscore.files.source import Source
+from groupscore.files.values import as_numbers, is_text
 from groupscore.study.families import members_of, numbered_series
 from groupscore.study.item_draft import ItemDraft, draft_items, labelled_items
 from groupscore.study.loading import find_preset, names_preset_file
@@ -37,6 +39,11 @@ _DESIGN = {
 _REPLICATED_FROM = ("replicates", "unit", "school")
 _ID = r"id|student(_?id)?|id_?stud(ent)?|stu_?id"
 _MAIN_SCORES = 3
+_SERIES = [r".*?(\d+)\D*"]
+_DECLARE = (
+    "Columns of numbers enter the conditioning model only if they are declared. Declare those that are background "
+    "variables, and never an item, a score, an id or a weight."
+)
 
 
 def draft(
@@ -82,7 +89,29 @@ def draft(
     elif not (content.get("scores") or items):
         sections.append("# No plausible values were found. Name them in `scores`, or scale the responses with:\n")
         sections.append("# items: items.csv\n")
+    if not preset and not content["scores"] and (numbers := _other_numbers(first, content)):
+        sections.append(_comment(f"{_DECLARE} They are: {listing(numbers, most=100)}."))
+        sections.append("# variables: {NAME: {type: number}, OTHER: {type: category}}\n")
     return "".join(sections), items
+
+
+def _other_numbers(source: Source, content: dict[str, Any]) -> list[str]:
+    """The columns of unlabelled numbers that the draft does not use, by the first rows. A series is its pattern."""
+    rows = _first_rows(source)
+    labelled = [column for column, declared in source.declared.items() if declared.labels]
+    used = [content["students"]["id"], *content["design"].values(), *labelled]
+    numbers = [each for each in source.columns if rows and each not in used and _holds_numbers(rows[each])]
+    pattern_of = {column: pattern for pattern, own in numbered_series(numbers, _SERIES).items() for column in own}
+    return [name for name in dict.fromkeys(pattern_of.get(each, each) for each in numbers) if name not in used]
+
+
+def _holds_numbers(cells: pa.ChunkedArray) -> bool:
+    may = is_text(cells) or pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    return may and as_numbers(cells)[1] is None
+
+
+def _first_rows(source: Source) -> pa.Table | None:
+    return next((table.slice(0, 1000) for split in source.splits for table in split()), None)
 
 
 def _of_items(
@@ -115,11 +144,11 @@ def of_plain_table(
     students: dict[str, Any], source: Source, method: str | None, notes: dict[str, str]
 ) -> dict[str, Any]:
     columns = source.columns
-    series = numbered_series(columns, [r".*?(\d+)\D*"])
+    series = numbered_series(columns, _SERIES)
     in_series = members_of(series)
 
     def named(pattern: str) -> str | None:
-        return next((column for column in columns if re.fullmatch(pattern, column, re.IGNORECASE)), None)
+        return next((each for each in columns if re.fullmatch(pattern, spelt(each).replace("-", "_"))), None)
 
     weights = [column for column in columns if re.search(_WEIGHT, column, re.IGNORECASE) and column not in in_series]
     candidates = [each for each in series if re.search(f"{_WEIGHT}|^rep", each.replace("*", "1"), re.IGNORECASE)]
@@ -149,6 +178,9 @@ def of_plain_table(
         )
     if len(weights) > 1:
         notes["design"] = f"{notes.get('design', '')} CHECK the weight: it could be {' or '.join(weights[:5])}.".strip()
+    if (state := named("state|province")) and "jurisdiction" not in design:
+        hint = f"If each {state} has its own ids and is to have its own model, add `jurisdiction: {state}`."
+        notes["design"] = f"{notes.get('design', '')} {hint}".strip()
     design = {"method": method} | ({"fay": None} if method == "fay" else {}) | design
     design |= {"independent": design["jurisdiction"]} if "jurisdiction" in design else {}
     return {"students": students | {"id": named(_ID)}, "design": design}
@@ -158,10 +190,10 @@ def _nearest_first(weights: list[str], replicates: list[str], source: Source) ->
     """Replicates average to their own weight, as the first rows show."""
     import pandas as pd
 
-    rows = next((table for split in source.splits for table in split()), None)
+    rows = _first_rows(source)
     if rows is None:
         return weights
-    numbers = rows.select(weights + replicates).slice(0, 1000).to_pandas().apply(pd.to_numeric, errors="coerce")
+    numbers = rows.select(weights + replicates).to_pandas().apply(pd.to_numeric, errors="coerce")
     distances = numbers[weights].sub(numbers[replicates].mean(axis=1), axis=0).abs().mean()
     return list(distances.sort_values(kind="stable").index)
 
@@ -180,5 +212,8 @@ def _seen_from(folder: Path | None, path: Any) -> Any:
 
 
 def _section(key: str, value: Any, note: str | None) -> str:
-    comment = "".join(f"# {line}\n" for line in textwrap.wrap(note or "", 110))
-    return comment + yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True)
+    return _comment(note or "") + yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in textwrap.wrap(text, 110))

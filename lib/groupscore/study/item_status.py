@@ -43,29 +43,40 @@ def forms_of(record: Record) -> frozenset[str]:
     return frozenset(filter(None, (folded(name) for name in (record.text("form") or "").split(";"))))
 
 
+def part_of(record: Record) -> tuple[str, frozenset[str]]:
+    """The item's block and forms."""
+    return folded(record.text("block") or ""), forms_of(record)
+
+
 def require_columns(file: str, items: list[Record], absent: Collection[str], banked: Collection[str]) -> None:
     """Of the operational `items`, a file may lack only the rest of a bank: those whose parameters are given.
 
     An item was not left in the bank if the file has most of the others of its block and forms.
     """
-    part_of = {record.required("item"): (folded(record.text("block") or ""), forms_of(record)) for record in items}
-    sizes, lacking = Counter(part_of.values()), Counter(part_of[name] for name in absent)
+    parts = {record.required("item"): part_of(record) for record in items}
+    sizes, lacking = Counter(parts.values()), Counter(parts[name] for name in absent)
     with_holes = {part for part, count in lacking.items() if any(part) and count < sizes[part] / 2}
-    if lost := [name for name in absent if name not in banked or part_of[name] in with_holes]:
+    if lost := [name for name in absent if name not in banked or parts[name] in with_holes]:
         raise InputError(
             f"{file} has no column for the item {listing(lost)}. Add it, or remove it from the item table, or give it "
             f"the status {DROPPED}."
         )
 
 
-def refuse_misspelt(file: str, absent: Sequence[str], present: Collection[str], others: Collection[str]) -> None:
-    """A column that has no other use, and is named much like an absent item, would be lost without a word."""
+def refuse_misspelt(
+    file: str, absent: Sequence[str], present: Collection[str], others: Collection[str], affixes: bool = False
+) -> None:
+    """A column that has no other use, and is named much like an absent item, would be lost without a word.
+
+    With `affixes`, q17_new is much like q17.
+    """
     by_folded = {folded(name): name for name in absent}
     # A column such as item07_time tells more of an item that is there.
     about_an_item = re.compile(rf"(^|[\W_])({'|'.join(re.escape(folded(name)) for name in present)})($|[\W_])")
     for column in others if absent else ():
         near = difflib.get_close_matches(folded(column), by_folded, 1, _ALIKE)
         near = near or [name for name in by_folded if _one_slip_apart(name, folded(column))]
+        near = near or [name for name in by_folded if affixes and f"-{spelt(name)}-" in f"-{spelt(column)}-"]
         if near and not about_an_item.search(folded(column)):
             raise InputError(
                 f"{file} has no column for the item {by_folded[near[0]]}, but has '{column}', which is not in the item "

@@ -10,7 +10,7 @@ from groupscore.survey.disclosure.swapping import pooled_weights, with_safe_clas
 from groupscore.survey.disclosure.values import redrawn
 from hypothesis import given
 from hypothesis import strategies as st
-from support.studies import command, plain_study
+from support.studies import command, plain_study, through_csv
 
 COUNT, SCHOOLS, DRAWS = 2400, 120, 5
 COLUMNS = ["sex", "language", "income"]
@@ -136,8 +136,8 @@ def test_whole_numbers_become_ranges_since_they_may_be_codes(students, tmp_path)
     assert file.district.value_counts().to_dict() == dict.fromkeys(ranges, COUNT / 10)
 
 
-def test_the_risk_table_is_that_of_the_file(study, public):
-    risk = study.export("public_risk", COLUMNS).set_index("term")
+def test_the_risk_table_is_that_of_the_file(study, public, tmp_path):
+    risk = through_csv(study, "public_risk", tmp_path, COLUMNS).set_index("term")
     sizes = public.groupby(["country", *COLUMNS, "public_weight"], dropna=False).size()
     assert risk.loc["highest risk of a student"].tolist() == pytest.approx([1, 1 / sizes.min()])
     assert risk.loc["students over the threshold"].tolist() == [COUNT, 0]
@@ -155,8 +155,8 @@ def test_open_reads_it_and_gets_the_studys_estimates_and_errors(study, tmp_path,
     np.testing.assert_allclose(found.se, true.se, rtol=0.06)
 
 
-def test_the_shifts_are_those_between_the_study_and_the_opened_file(study, public):
-    shifts = study.export("public_shifts", COLUMNS)
+def test_the_shifts_are_those_between_the_study_and_the_opened_file(study, public, tmp_path):
+    shifts = through_csv(study, "public_shifts", tmp_path, COLUMNS)
     for prefix, source in (("", study), ("public_", groupscore.open(public))):
         for statistic in ("mean", "sd"):
             expected = source.estimate("math", statistic, by=["country", "sex"])

@@ -17,8 +17,9 @@ from groupscore.data.study import OpenedStudy
 from groupscore.files.commas import each_found
 from groupscore.files.source import find_column
 from groupscore.files.values import code_text
-from groupscore.files.writers.choice import format_of
+from groupscore.files.writers.choice import FORMATS, format_of
 from groupscore.files.writers.labelled import Labelled
+from groupscore.files.writers.text import write_text
 from groupscore.results.result import Result
 from groupscore.study.options import Names, Option, Request, Where
 from groupscore.study.unused_options import refuse_unused
@@ -26,6 +27,7 @@ from groupscore.study.unused_options import refuse_unused
 PUBLIC_TABLES = ("public", "public_risk", "public_shifts")
 TABLES = (*STUDENT_TABLES, *PUBLIC_TABLES, *results.SMALL_TABLES, "runs")
 _RISK, _SCHOOL_RISK = 0.1, 0.5
+_AS_TEXT = {"json": "json", "txt": "table"}
 
 
 class ExportRequest(Request):
@@ -73,8 +75,11 @@ class ExportRequest(Request):
 
     def run(self, study: OpenedStudy) -> Result:
         table = one_of(self.table, TABLES, "table")
-        if self.out:
-            format_of(self.out)  # refuses a wrong name before the work
+        # A wrong name is refused before the work.
+        if self.out and (form := format_of(self.out, (*FORMATS, *_AS_TEXT))) in _AS_TEXT:
+            result = self.model_copy(update={"out": None, "lazy": False}).run(study)
+            write_text(result, self.out, _AS_TEXT[form])
+            return Result({"table": [table], "file": [str(self.out)]})
         if self.lazy and (self.out or table not in STUDENT_TABLES or study.engine != "spark"):
             raise InputError(f"lazy=True needs the Spark engine, no `out`, and one of {listing(STUDENT_TABLES)}.")
         if table in PUBLIC_TABLES:

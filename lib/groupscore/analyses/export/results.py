@@ -15,7 +15,7 @@ from groupscore.common.errors import InputError
 from groupscore.common.names import plain_number
 from groupscore.data.field_items import FIELD_ITEMS, FIELD_STAGE
 from groupscore.data.item_results import CURVE, with_result_names
-from groupscore.data.model_choices import choices, effects_of
+from groupscore.data.model_choices import aliased_in, choices, effects_of
 from groupscore.data.published import Published
 from groupscore.data.unique_items import UNIQUE_ITEMS
 from groupscore.lake.lake import Lake
@@ -28,6 +28,12 @@ from groupscore.study.scoring import score_step
 Rows = list[dict[str, Any]]
 
 _SUPERSEDED = re.compile(r"[abcd]|max_score|(d|step|intercept)\d+|.*_se|slope|n|estimated|flag")
+# The lake's table also holds each model's numbers, for the program's own use.
+_OF_A_MODEL = (
+    *("flag", "students", "no_responses", "contrasts", "components", "passes", "variance_retained", "log_likelihood"),
+    *("school_effects", "unmeasured", "skipped", "singular", "aliased", "skewness", "kurtosis", "shape_passes"),
+    *("low_class", "high_class", "wide_class", "added", "rivals", "promoted"),
+)
 
 
 def items(published: Published) -> Rows:
@@ -126,11 +132,10 @@ def groups(published: Published) -> Rows:
 def models(published: Published) -> Rows:
     """Each conditioning model's size and diagnostics, the variables used, the predictors dropped, and its choices."""
     variables = "; ".join(filter(None, published.stages["condition"].details["variables"]))
-    bulky = ("reach", "predictors", "coefficients", "covariance", "movements", "against_normal", "effects", "screening")
     return [
         _named(published, row)
-        | {name: value for name, value in row.items() if name not in (*bulky, "reporting_scales")}
-        | {"aliased": "; ".join(row["aliased"] or []), "variables": variables}
+        | {name: row[name] for name in _OF_A_MODEL if name in row}
+        | {"aliased": "; ".join(aliased_in(row)), "variables": variables}
         | {name: "; ".join(f"{each:.2f}" for each in row.get(name) or []) for name in ("skewness", "kurtosis")}
         | {"added": "; ".join(f"{name} ({gain:.1f})" for name, gain in json.loads(row.get("added") or "{}").items())}
         | {"promoted": "; ".join(map(_promotion, json.loads(row.get("promoted") or "[]")))}

@@ -6,9 +6,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, TextIO
 
-from groupscore.files.writers.safety import as_cell
+from groupscore.files.writers.safety import as_cell, whole_or_nothing
 from groupscore.results.result import Result
 
 _ROWS_AT_A_TIME = 10_000
@@ -76,3 +77,8 @@ def _shown(value: Any) -> str:
 
 
 WRITERS = {"table": _write_table, "csv": _write_csv, "json": _write_json}
+
+
+def write_text(result: Result, path: Path, form: str) -> None:
+    with whole_or_nothing(path) as target, target.open("w", encoding="utf-8", newline="") as file:
+        WRITERS[form](result, file)

@@ -30,7 +30,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 class Predictors:
     """Terms over `variables`, and the variable with a model for each of its values.
 
-    `components: all` passed over those that are `too_fine`, and over the students' own `results`.
+    `components: all` passed over those that are `too_fine`, the students' own `results`, and `undeclared` numbers.
     """
 
     main: list[contrasts.Term]
@@ -39,6 +39,7 @@ class Predictors:
     by: Variable | None
     too_fine: list[str]
     results: list[str]
+    undeclared: list[str]
 
     @classmethod
     def of(cls, settings: Settings, known: Variables, students: int, items: Sequence[str] = ()) -> Predictors:
@@ -78,11 +79,16 @@ class Predictors:
         ]
         main = [term(text, "main") for text in [*conditioning.main, *implied]]
         excluded = {each.name for pattern in conditioning.exclude for each in _matching(pattern, known, "exclude")}
-        components, too_fine, results = [], [], []
+        components, too_fine, results, undeclared = [], [], [], []
         for text in conditioning.components:
             if folded(text) == "all":
-                chosen = [each for each in known if each.role == BACKGROUND and (each.is_category or each.declared)]
+                background = [each for each in known if each.role == BACKGROUND]
                 own = own_results(known, items, settings)
+                # Nothing tells a column of answers from one of ids, weights or scores, which must never enter.
+                chosen = [each for each in background if each.is_category or each.declared]
+                varying = [each.name for each in background if each.levels is None or len(each.levels) > 1]
+                passed = {*own, *(each.name for each in chosen), by and by.name}
+                undeclared = [name for name in varying if name not in passed]
                 results = [each.name for each in chosen if each.name in own]
                 chosen = [each for each in chosen if each.name not in own]
                 too_fine += [each.name for each in chosen if _too_fine(each) and each.name not in excluded]
@@ -96,7 +102,9 @@ class Predictors:
             components += [term(each.name, "components") for each in chosen if each.name not in excluded]
         # The order of the file's columns must not decide which of two aliased predictors stays.
         components = sorted(set(components), key=lambda names: tuple(map(folded, names)))
-        return cls(main, components, used, by, too_fine, [name for name in results if name not in {*used, *excluded}])
+        settled = {*used, *excluded}
+        results, undeclared = ([name for name in names if name not in settled] for names in (results, undeclared))
+        return cls(main, components, used, by, too_fine, results, undeclared)
 
     @property
     def columns(self) -> list[str]:
@@ -115,6 +123,13 @@ class Predictors:
                 "Left out of the conditioning model, as responses or scores: %s. To use one, name it in "
                 "conditioning.components.",
                 listing(self.results),
+            )
+        if self.undeclared:
+            log.warning(
+                "Left out of the conditioning model, as numbers that the study does not declare: %s. Gaps by them will "
+                "be too small. Name background variables under `variables`, with `type: category` for codes, and list "
+                "ids, weights and scores in conditioning.exclude.",
+                listing(self.undeclared, most=30),
             )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from groupscore.common.errors import listing
-from groupscore.data.model_choices import NET_SPREAD
+from groupscore.data.model_choices import NET_SPREAD, aliased_in
 from groupscore.lake.schemas import NUMBERS
 from groupscore.pipeline.condition.skipped import skipped_in
 from groupscore.population.model import PopulationModel
@@ -129,7 +129,7 @@ def report(rows: list[dict[str, Any]], variables: list[str]) -> None:
             log.warning("%s has no plausible values. %s", row["model"], row["flag"])
     for model, names in skipped_in(rows).items():
         log.warning("%s has no plausible values on %s, which almost nobody there took.", model, listing(names))
-    if aliased := dict.fromkeys(name for row in fitted for name in row["aliased"]):
+    if aliased := dict.fromkeys(name for row in fitted for name in aliased_in(row)):
         log.warning("Aliased predictors were dropped: %s. `export models` lists them all.", listing(aliased))
     _report_unmeasured(fitted)
     if singular := [row["model"] for row in fitted if row["singular"]]:

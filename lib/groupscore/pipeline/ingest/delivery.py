@@ -41,11 +41,12 @@ from groupscore.pipeline.ingest.columns import (
     design_columns,
     variable_rules,
 )
+from groupscore.pipeline.ingest.odd_files import check_codes, check_items
 from groupscore.pipeline.ingest.profile import column_values, mixed_variables, profile, review_categories
 from groupscore.pipeline.ingest.responses import attach_long, by_student_id, scorer_of
 from groupscore.pipeline.ingest.sources import response_sources, sample_sources, with_labels_as_missing
 from groupscore.pipeline.ingest.spellings import Spellings
-from groupscore.pipeline.ingest.stored_files import StoredFiles, files_stand_alone
+from groupscore.pipeline.ingest.stored_files import Profiles, StoredFiles, files_stand_alone
 from groupscore.pipeline.weighting.steps import Weighting
 from groupscore.study.dependencies import settings_of
 from groupscore.study.item_table import ItemTable
@@ -218,7 +219,8 @@ class Delivery:
     def _read(self, stored: StoredFiles | None) -> tuple[Dataset[pa.Table], Sums, FileRows | None]:
         known, survey = stored.profiles if stored else {}, self.profiler(self.scorer)
         rows = self._cleaned({}, known)
-        fresh = rows.sum(lambda table: {table["file"][0].as_py() if stored else 0: survey(table)})
+        mingled = bool(self.long_sources or self.ratings)
+        fresh = rows.sum(lambda table: {0 if mingled else table["file"][0].as_py(): survey(table)})
         found = total_of(each for _, each in sorted((known | fresh).items()))
         text = mixed_variables(found.get("variables", {}))
         kinds = sorted((name, "text" in seen) for name, seen in found.get("variables", {}).items())
@@ -229,6 +231,8 @@ class Delivery:
             if len(usable) < len(known) or not fresh:
                 return self._read(replace(stored, profiles=usable if len(usable) < len(known) else {}))
             log.info("ingest: %d of %d files have not changed, and are not read", len(known), len(self.sources))
+        if not mingled:
+            self._compare_files(known | fresh)
         review_categories(self.rules, found.get("variables", {}))
         if text:
             rows = self._cleaned(text, ())
@@ -238,6 +242,16 @@ class Delivery:
             return rows, found, None
         due = [fingerprints[index] for index in fresh]
         return rows, found, FileRows(fingerprints, due, stored.table(known | fresh))
+
+    def _comparable_files(self) -> list[list[FileColumns]]:
+        return [self.files]
+
+    def _compare_files(self, profiles: Profiles) -> None:
+        for group in self._comparable_files():
+            if len(files := [file for file in group if file.index in profiles]) > 1:
+                if self._items and not self.long_sources:
+                    check_items(files, profiles, self._items, self._settings)
+                check_codes(files, profiles, self.rules, self._settings)
 
     def _refuse_emptiness(self, found: Sums) -> None:
         settings, first_file = self._settings, self.sources[0].name
@@ -280,6 +294,9 @@ class Delivery:
         files = [file for file in self.files if file.index not in unread]
         sources, cleaners = [self.sources[file.index] for file in files], [Cleaner(file, *common) for file in files]
         rows = read_through(self._engine, sources, cleaners).keep()
+        if (long or self.ratings) and len(files) > 1 and not text:
+            # From here on a batch has the students of several files.
+            self._compare_files(rows.sum(partial(_profile_of_file, self.profiler(scorer))))
         if self.ratings:
             rows = self.ratings.attached(self._engine, rows, 1 + _count(rows) // _STUDENTS_MEETING_RESPONSES, long)
         if not (settings.responses and self.scorer):
@@ -298,6 +315,11 @@ class Delivery:
         attach = partial(attach_long, [source.name for source in self.long_sources], settings.responses.student)
         attached = pieces.regroup(lambda piece: [piece], groups).expand(attach)
         return attached.expand(lambda table: [table] if len(table) else []).keep()
+
+
+def _profile_of_file(survey: Callable[[pa.Table], Sums], table: pa.Table) -> Profiles:
+    kept = table.filter(table["kept"])
+    return {kept["file"][0].as_py(): survey(kept)} if len(kept) else {}
 
 
 def _changed(source: Source) -> InputError:

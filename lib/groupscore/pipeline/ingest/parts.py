@@ -13,11 +13,11 @@ from groupscore.common.errors import InputError
 from groupscore.engine.protocol import PART, Dataset
 from groupscore.engine.tables import joined, split_by, taken, values_of, with_columns
 from groupscore.lake.schemas import KEY
+from groupscore.study.sections.design import Design
 
 _SMALLEST_PART, _LARGEST_PART, _PARTS_BEFORE_GROWING = 16_000, 64_000, 256
 _BUCKET_BITS = 16
 _IDS_IN_A_GROUP = 500_000
-_NAME_THE_JURISDICTION = "if ids restart in each state or country, name that column in design.jurisdiction"
 
 
 def parts_of(sample_key: int, students: int) -> list[int]:
@@ -53,9 +53,13 @@ def in_lake_order(table: pa.Table) -> pa.Table:
     return table if (np.diff(order) > 0).all() else taken(table, order)
 
 
-def refuse_repeated_ids(
-    rows: Dataset[pa.Table], students: int, files: list[str], id_column: str, remedy: str = _NAME_THE_JURISDICTION
-) -> None:
+def remedy_for_repeats(design: Design) -> str:
+    if design.jurisdiction:
+        return f"give each student of one {design.jurisdiction} a different id"
+    return "if ids restart in each state or country, name that column in design.jurisdiction"
+
+
+def refuse_repeated_ids(rows: Dataset[pa.Table], students: int, files: list[str], id_column: str, remedy: str) -> None:
     groups = -(-students // _IDS_IN_A_GROUP)
 
     def split(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:

@@ -30,7 +30,7 @@ from groupscore.pipeline.ingest.columns import VariableRule
 from groupscore.pipeline.ingest.delivery import Delivery, FileRows
 from groupscore.pipeline.ingest.derived import check_labels
 from groupscore.pipeline.ingest.item_counts import outcome_table, refuse_inestimable
-from groupscore.pipeline.ingest.parts import Partitioning, parts_of, refuse_repeated_ids
+from groupscore.pipeline.ingest.parts import Partitioning, parts_of, refuse_repeated_ids, remedy_for_repeats
 from groupscore.pipeline.ingest.profile import described, profile
 from groupscore.pipeline.ingest.replicate_weights import with_replicates
 from groupscore.pipeline.ingest.stored_files import PROFILES
@@ -85,7 +85,8 @@ class Ingest:
         columns = StudentColumns([source.name for source in delivery.sources], variables)
         rows = rows.map(partial(with_roles, delivery.roles, settings.combine.district, columns))
         if settings.students.id or len(delivery.sources) > 1:
-            refuse_repeated_ids(rows, read, columns.files, delivery.files[0].id or "record number")
+            column = delivery.files[0].id or "record number"
+            refuse_repeated_ids(rows, read, columns.files, column, remedy_for_repeats(settings.design))
         samples = self._samples(found, variables)
         rows = Partitioning([key for key, *_ in samples], [each.parts for each in samples.values()]).apply(rows).keep()
         multipliers = np.zeros((1, 0))

@@ -20,7 +20,7 @@ from groupscore.lake.lake import Lake
 from groupscore.lake.variables import BACKGROUND, DESIGN, UNCHANGED
 from groupscore.pipeline.ingest.columns import FileColumns, design_columns
 from groupscore.pipeline.ingest.delivery import Delivery, FileRows
-from groupscore.pipeline.ingest.parts import refuse_repeated_ids
+from groupscore.pipeline.ingest.parts import refuse_repeated_ids, remedy_for_repeats
 from groupscore.pipeline.ingest.wave_columns import wave_files
 from groupscore.pipeline.ingest.wave_rows import Matcher
 from groupscore.study.item_table import ItemTable
@@ -49,6 +49,9 @@ class WaveDelivery(Delivery):
     def _columns_of(self, source: Source, index: int) -> FileColumns:
         return FileColumns(source, index, self._files[index].settings, self._items)
 
+    def _comparable_files(self) -> list[list[FileColumns]]:
+        return [[file for file in self.files if self._files[file.index].wave == wave] for wave in self._settings.waves]
+
     def _check_names(self, settings: Settings, items: ItemTable | None) -> None:
         columns = [column for file in self._files for column in file.source.columns]
         known = [*columns, *(without_wave(record, "item") for record in (items.records if items else ()))]
@@ -72,7 +75,8 @@ class WaveDelivery(Delivery):
         matcher, (rows, found, _) = self._matcher(), self._read(None)
         rows, count = rows.map(matcher.keyed), sum(size["students"] for size in found["samples"].values())
         names, groups = [source.name for source in self.sources], 1 + count // _ROWS_IN_A_GROUP
-        refuse_repeated_ids(rows.map(matcher.within_wave), count, names, self.files[0].id or "")
+        remedy = remedy_for_repeats(self._settings.design)
+        refuse_repeated_ids(rows.map(matcher.within_wave), count, names, self.files[0].id or "", remedy)
         merged = rows.regroup(partial(matcher.pieces, groups), groups).map(matcher.merged).keep()
         matched = merged.sum(lambda each: each[1])
         self._check_matches(matched["together"])

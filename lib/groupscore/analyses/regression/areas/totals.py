@@ -57,7 +57,7 @@ class Totals:
             batch, students = batch.filter(chosen), students[chosen]
         if not len(batch):
             raise InputError(f"{file.name} has no row with students{' that meets `where`' if columns else ''}.")
-        purpose = "which the totals need, as the model or the table uses it"
+        purpose = "which the totals need: the formula or the table uses it, or a level's codes restart within it"
         columns = {each.column: _numbers(batch, file.column(each.name, purpose)) for each in numbers}
         columns |= {each.column: _codes(batch, file.column(each.name, purpose), each) for each in matched}
         table = pa.table(columns or {"students": students})
