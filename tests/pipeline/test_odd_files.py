@@ -1,5 +1,7 @@
 """One file of several that differs from the rest is refused if that is a fault, and read if it is not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,13 @@ FAULTS = {
 def test_a_faulty_file_is_named(tmp_path, fault, keys, message):
     with pytest.raises(InputError, match=f"WY.csv.*{message}"):
         ingest(tmp_path, fault, **keys)
+
+
+def test_a_file_with_only_a_header_is_named(tmp_path, caplog):
+    ingest(tmp_path)
+    assert "no students" not in caplog.text
+    ingest(tmp_path, lambda rows: rows[:0])
+    assert re.search("There are no students in .*WY.csv", caplog.text)
 
 
 def test_a_refresh_compares_the_new_file_with_those_that_it_does_not_read(tmp_path):

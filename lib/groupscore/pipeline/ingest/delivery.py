@@ -17,7 +17,7 @@ from groupscore.common import limits
 from groupscore.common.addresses import is_url
 from groupscore.common.batches import Sums, total_of
 from groupscore.common.digests import digest_of
-from groupscore.common.errors import InputError
+from groupscore.common.errors import InputError, listing
 from groupscore.common.names import folded
 from groupscore.data.identity import student_cells
 from groupscore.data.scorer import Scorer
@@ -247,6 +247,9 @@ class Delivery:
         return [self.files]
 
     def _compare_files(self, profiles: Profiles) -> None:
+        empty = [file.file for file in self.files if file.index not in profiles]
+        if profiles and empty and not self._settings.students.where:
+            log.warning("There are no students in %s. Check that the delivery is complete.", listing(empty))
         for group in self._comparable_files():
             if len(files := [file for file in group if file.index in profiles]) > 1:
                 if self._items and not self.long_sources:
