@@ -1,4 +1,4 @@
-"""Judge groupscore's results against the truth in fourteen populations, and print Markdown tables.
+"""Judge groupscore's results against the truth in sixteen populations, and print Markdown tables.
 
 Each study's rows are kept in the folder, and are not made again. Use a new folder when the code has changed.
 """
