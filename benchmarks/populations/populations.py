@@ -211,7 +211,7 @@ POPULATIONS = {
         interaction, replications=(384, 16), together=8, groupings=(Grouping("group", within=("region",)),)
     ),
     "near-chance": Population(near_chance, replications=(96, 16)),
-    "skewed": Population(skewed, replications=(96, 32), together=8, known_items=False),
+    "skewed": Population(skewed, replications=(288, 32), together=8, known_items=False),
     "never-both": Population(
         never_both, replications=(64, 16), subscales=("mathematics", "science"), one_subscale_each=True
     ),

@@ -19,6 +19,7 @@ calibration:
 conditioning:
   main: [DSEX, SDRACEM, PARED, IEP, LEP]
   components: all
+  exclude: [REPGRP2, SMSRSWT]  # a stratum and a weight
 scores:
   official: MRPCM*
 levels:
