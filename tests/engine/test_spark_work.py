@@ -33,6 +33,13 @@ def test_a_run_takes_few_jobs_and_names_each_and_a_table_takes_one_with_no_shuff
     assert jobs_of(spark, lambda: study.estimate("composite", by="sex")) == [("groupscore estimate: pass 1", 1)]
 
 
+def test_kept_batches_leave_the_heap_free(spark):
+    kept = open_engine("spark").read([lambda: [1], lambda: [2]]).keep()
+    assert kept.sum(lambda batch: {"total": batch}) == {"total": 3}
+    stored = spark.sparkContext._jsc.sc().getRDDStorageInfo()
+    assert stored and not any(each.memSize() for each in stored if "MapInArrow" in each.name())
+
+
 def test_a_table_with_deletion_vectors_is_left_to_sparks_own_delta(tmp_path, spark):
     simulated = Simulated(tmp_path, students=400, strata=8, subscales=1)
     keys = {"calibration": {"parameters": "given"}, "tables": []}

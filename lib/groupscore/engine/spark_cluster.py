@@ -11,6 +11,7 @@ from contextvars import ContextVar, copy_context
 from functools import cached_property
 from typing import Any, TypeVar
 
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as sql
 
@@ -86,14 +87,19 @@ class Cluster:
             raise CancelledError
 
     def persist(self, frame: Any) -> Any:
-        """Cache the frame where the platform allows it; on serverless compute each pass recomputes it."""
+        """Cache the frame where the platform allows it; on serverless compute each pass recomputes it.
+
+        It goes to disk, which the system caches. Under Spark's defaults a full heap has no room to spill the rest.
+        """
         with contextlib.suppress(PySparkException):
-            self._kept.append(frame.persist())
+            self._kept.append(frame.persist(StorageLevel.DISK_ONLY))
         return frame
 
     def release(self) -> None:
         while self._kept:
-            self._kept.pop().unpersist()
+            # A session that has died keeps nothing, and this must not hide the error that says why it did.
+            with contextlib.suppress(ConnectionError):
+                self._kept.pop().unpersist()
 
     @cached_property
     def _stated_width(self) -> int | None:

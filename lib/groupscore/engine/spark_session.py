@@ -54,7 +54,7 @@ def _one_machine(spark: str) -> dict[str, str]:
         "spark.jars.excludes": "io.unitycatalog:unitycatalog-client,io.unitycatalog:unitycatalog-hadoop",
         "spark.driver.memory": memory,
         "spark.driver.extraJavaOptions": f"{_THROUGHPUT} -Xms{memory}",
-        # Kept batches must leave room for the copies that a task makes of the one that it reads.
+        # A shuffle's sorting must leave room for the copies that a task makes of the batch that it reads.
         "spark.memory.fraction": "0.35",
         # Over TCP, Linux can stall for good when the JVM and a Python worker both fill their buffers.
         "spark.python.unix.domain.socket.enabled": str(hasattr(socket, "AF_UNIX")),
