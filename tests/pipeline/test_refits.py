@@ -23,7 +23,9 @@ def statistics(study):
 
 
 @pytest.mark.slow
-def test_errors_are_those_of_the_whole_job_in_each_replicate(simulated):
+def test_errors_are_those_of_the_whole_job_in_each_replicate(simulated, monkeypatch):
+    # A refit keeps the full sample's model, so a replicate's own job must not fall under the size for a group's shape.
+    monkeypatch.setattr("groupscore.population.shape_priors._LEAST_WITH_A_SHAPE", 100)
     items, students = simulated.items.assign(fixed=np.arange(12) < 3), simulated.students
     signs = np.where(students["unit"] == 1, 1, -1)
     replicates = {
