@@ -169,17 +169,17 @@ def with_unshrunk(basis: Basis, sums: Sums, main: Ints, shared: Ints, schools: i
 
     The components keep their span, since the places were chosen by what it misses.
     """
-    standard, total = _Standardised.of(sums), sums["informed"][0, 0]
+    standard = _Standardised.of(sums)
     more = len(standard.sd) - len(basis.matrix)
     main = np.union1d(basis.main_places, main)
     places = np.r_[main, np.sort(shared)]
     direct = standard.in_own_units(_orthonormal(standard.moments(sums["informed"]), places))
     components = np.pad(basis.matrix[:, basis.unshrunk :], ((0, more), (0, 0)))
     if basis.uses_schoolmates:
-        of_direct = _school_shares(direct[places], sums["between"][np.ix_(places, places)]) / total
+        of_direct = _school_shares(direct[places], sums["between"][np.ix_(places, places)]) / standard.total
         components = components[:, _within_school_room(of_direct, basis.school_shares[basis.unshrunk :], schools)]
     # The components are orthonormal, so the covariance of what is left of them follows from what is explained.
-    explained = direct[places].T @ (sums["informed"][places] @ components) / total
+    explained = direct[places].T @ (sums["informed"][places] @ components) / standard.total
     left = np.eye(components.shape[1]) - explained.T @ explained
     components = (components - direct @ explained) @ _principal(left, _NEARLY_ALIASED)[1]
     return replace(

@@ -57,9 +57,8 @@ class ShapeFit:
     That includes the log of its `prior_odds`.
 
     `added` has the log Bayes factor of each addition. The components are shrunk on purpose, so the score of their
-    joint size is not 0 but `shrinkage`, and it is to stay so. `products` are the reporting variables' mean products.
-    `outlying` is the share of students whose prior means lie near an end of the test, and `for_bunching` the log Bayes
-    factor that bunching would have. `near` is the log-likelihood about the last pass.
+    joint size is not 0 but `shrinkage`, and it is to stay so. `for_bunching` is the log Bayes factor that bunching
+    would have, and `near` the log-likelihood about the last pass.
 
     The `rivals` are other shapes that the data leave likely. Each has its `probability`, as this one has.
     """
@@ -72,13 +71,16 @@ class ShapeFit:
     added: dict[str, float] = field(default_factory=dict)
     passes: int = 0
     class_shares: dict[str, float] = field(default_factory=dict)
-    outlying: float = 0.0
     for_bunching: float = -np.inf
     prior_odds: float = 0.0
     probability: float = 1.0
     rivals: tuple[ShapeFit, ...] = ()
-    products: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     near: Quadratic | None = None
+
+    @property
+    def last_pass(self) -> Quadratic:
+        assert self.near, "a shape has no pass before it is fitted"
+        return self.near
 
     @property
     def free(self) -> Bools:
@@ -113,7 +115,11 @@ class ShapeFit:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The log-likelihood about a point, over the coefficients that are `known`, at Kish's effective sample size."""
+    """The log-likelihood about a point, over the coefficients that are `known`, at Kish's effective sample size.
+
+    `products` are the reporting variables' mean products, and `outlying` is the share of students whose prior means lie
+    near an end of the test.
+    """
 
     known: Bools
     point: Floats
@@ -224,7 +230,7 @@ def maximise(
     noise, evidence = np.linalg.inv(information), best + min(gain, _RIDGE_GAIN) - occam + fit.prior_odds
     shares = {CLASSES[side]: float(share) for side, share in zip(fit.shape.classes, quadratic.shares, strict=True)}
     fit = replace(fit.at(start + step), noise=noise, evidence=evidence, passes=fit.passes + taken, class_shares=shares)
-    return replace(fit, products=quadratic.products, outlying=quadratic.outlying, near=quadratic)
+    return replace(fit, near=quadratic)
 
 
 def with_more_free(problem: Problem, fit: ShapeFit, sds: Floats) -> ShapeFit:

@@ -119,8 +119,7 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
         fit = maximise(problem, fit, wanted.ravel())
         if not _is_sound(fit):
             return fits
-        quadratic = fit.near
-        assert quadratic
+        quadratic = fit.last_pass
         found = {name: quadratic.evidence(fit, sds) for name, sds in possible.items()}
         if not fit.added and not fit.shape.classes and _is_skewed(fit):
             odds = -float(np.clip(found[TAILS][0], 0, _ODDS_AGAINST[TAILS]))
@@ -135,7 +134,8 @@ def _grown(problem: Problem, fit: ShapeFit) -> list[ShapeFit]:
         fit = replace(fit, sds=fit.sds + scale * possible[name], added=fit.added | {name: log_factor})
         fit = replace(fit, prior_odds=fit.prior_odds - _ODDS_AGAINST[name])
         if name == CURVE:
-            fit = replace(fit, shape=replace(fit.shape, reporting=fit.shape.reporting.with_pure_square(fit.products)))
+            reporting = fit.shape.reporting.with_pure_square(quadratic.products)
+            fit = replace(fit, shape=replace(fit.shape, reporting=reporting))
         if name == GROUP_COVARIANCE:
             fit = _with_own_levels(fit)
 
@@ -151,7 +151,7 @@ def _is_skewed(fit: ShapeFit) -> bool:
 
 
 def _may_have_a_class(problem: Problem, fit: ShapeFit) -> bool:
-    if not fit.shape.classes and _LEAST_OUTLYING < fit.outlying < 0.5:
+    if not fit.shape.classes and _LEAST_OUTLYING < fit.last_pass.outlying < 0.5:
         return True
     gain = sum(fit.added.values())
     return gain > max(_MISFIT * problem.effective - _HIDDEN, _WORTH_A_FIT)
@@ -165,7 +165,7 @@ def _with_a_class(problem: Problem, plain: ShapeFit, grown: ShapeFit, passes: in
     sides = [side for side in (LOW, HIGH) if side not in plain.shape.classes]
     starts = [(side, class_starts.at_an_end(plain.shape, side)) for side in sides]
     if GROUP_COVARIANCE in grown.added:
-        spreads = grown.shape.effects, grown.products
+        spreads = grown.shape.effects, grown.last_pass.products
         starts = [(side, class_starts.within_groups(plain.shape, side, *spreads)) for side in sides] + starts
     if WIDE not in plain.shape.classes:
         starts.insert(0, (WIDE, class_starts.in_both_tails(plain.shape)))
